@@ -1,0 +1,1 @@
+"""Fitting temperatures, OOD scores and thresholds on held-out outputs."""

@@ -1,0 +1,1 @@
+"""Reading images, tables and arrays, and splitting their rows."""

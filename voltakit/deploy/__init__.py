@@ -1,0 +1,1 @@
+"""The deployable chain of modules, and the files made of it."""

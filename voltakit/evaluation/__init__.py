@@ -1,0 +1,1 @@
+"""Metrics and timings of any predictor."""

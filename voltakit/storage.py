@@ -1,0 +1,27 @@
+"""Where the cache lives, and writing files so that a reader never sees half of one."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("VOLTAKIT_CACHE") or user_cache_path("voltakit")).expanduser()
+
+
+@contextmanager
+def staged(target: Path) -> Iterator[Path]:
+    """Yield a hidden path to write a file or folder at, which becomes `target` if the block succeeds."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-") as folder:
+        draft = Path(folder) / target.name
+        yield draft
+        # Without this, a power cut could keep the new name and lose the bytes.
+        for file in draft.iterdir() if draft.is_dir() else [draft]:
+            with file.open("rb+") as stream:
+                os.fsync(stream.fileno())
+        draft.replace(target)
