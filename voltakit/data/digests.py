@@ -1,6 +1,7 @@
-"""Content hashes, which key the feature cache and tell duplicates."""
+"""Content hashes, which key the feature cache and tell duplicates. Runs store them, so they never change."""
 
 import hashlib
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from numpy.typing import NDArray
 from voltakit.arrays import Digests
 
 DIGEST_BYTES = 16
+DIGEST_TYPE = f"S{DIGEST_BYTES}"
+_BLOCK_CELLS = 1 << 20
 
 
 def digest_array(array: NDArray[Any]) -> bytes:
@@ -17,5 +20,18 @@ def digest_array(array: NDArray[Any]) -> bytes:
     return hasher.digest()[:DIGEST_BYTES]
 
 
+def digest_arrays(arrays: Iterable[NDArray[Any]]) -> Digests:
+    return np.fromiter(map(digest_array, arrays), dtype=DIGEST_TYPE)
+
+
 def digest_rows(rows: NDArray[Any]) -> Digests:
-    return np.array([digest_array(row) for row in rows], dtype=f"S{DIGEST_BYTES}")
+    """The SHA-256 of each row of a table as little-endian float32, with one zero and one NaN."""
+    digests = np.empty(len(rows), dtype=DIGEST_TYPE)
+    step = max(1, _BLOCK_CELLS // rows.shape[1])
+    for start in range(0, len(rows), step):
+        block = rows[start : start + step].astype("<f4", order="C")
+        block[block == 0] = 0
+        block.view("<u4")[np.isnan(block)] = 0x7FC00000
+        packed = block.view(f"V{block.shape[1] * block.itemsize}").ravel().tolist()
+        digests[start : start + step] = [hashlib.sha256(row).digest() for row in packed]
+    return digests
