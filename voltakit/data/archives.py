@@ -17,7 +17,6 @@ from voltakit.errors import VoltakitError
 
 log = logging.getLogger(__name__)
 
-ARCHIVE_SUFFIXES = frozenset({".npz", ".mat"})
 _Arrays = dict[str, NDArray[Any]]
 
 

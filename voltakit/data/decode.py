@@ -10,10 +10,6 @@ from voltakit.arrays import Pixels
 from voltakit.data.limits import MAX_PIXELS
 from voltakit.errors import UnreadableImageError
 
-IMAGE_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"}
-    | {".heic", ".heif", ".avif", ".ppm", ".pgm", ".pbm"}
-)
 # Pillow knows more, but some of its other decoders start external programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF")
 _BACKGROUND = "white"

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from voltakit.data.dataset import Dataset
-from voltakit.data.decode import IMAGE_SUFFIXES
 from voltakit.data.images import ImageFiles
 from voltakit.data.labels import check_classes
+from voltakit.data.suffixes import IMAGE_SUFFIXES, UNSUPPORTED_PHOTO_SUFFIXES
 from voltakit.data.wording import counted, listing
 from voltakit.errors import VoltakitError
 
@@ -24,19 +24,6 @@ _PARTS = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 _JUNK_FOLDERS = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
-_PHOTO_SUFFIXES_NOT_READ = {
-    ".cr2",
-    ".cr3",
-    ".nef",
-    ".arw",
-    ".dng",
-    ".raf",
-    ".orf",
-    ".rw2",
-    ".jxl",
-    ".jp2",
-    ".psd",
-}
 _TINY_IMAGENET_LABELS = "val_annotations.txt"
 
 
@@ -85,7 +72,7 @@ def _scan(root: Path) -> list[_Found]:
         suffix = file.path[file.path.rfind(".") :].lower()
         if suffix in IMAGE_SUFFIXES:
             found.append(file)
-        elif suffix in _PHOTO_SUFFIXES_NOT_READ:
+        elif suffix in UNSUPPORTED_PHOTO_SUFFIXES:
             not_read.append(Path(file.path).name)
     if not_read:
         log.warning(

@@ -6,17 +6,15 @@ from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
 
-from voltakit.data.archives import ARCHIVE_SUFFIXES, read_archive
+from voltakit.data.archives import read_archive
 from voltakit.data.dataset import Column, Dataset, Images, Rows
 from voltakit.data.folders import find_images, read_folder
 from voltakit.data.images import ImageFiles
 from voltakit.data.named import NAMES, SAMPLE, read_named
+from voltakit.data.suffixes import ARCHIVE_SUFFIXES, TABLE_SUFFIXES
 from voltakit.errors import VoltakitError
 
 __all__ = ["SAMPLE", "load_dataset", "load_inputs"]
-
-_TEXT_SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".data", ".dat"}
-_TABLE_SUFFIXES = _TEXT_SUFFIXES | {".parquet", ".pq", ".xlsx", ".xlsm", ".xls", ".ods"}
 
 
 def load_dataset(
@@ -64,7 +62,7 @@ def load_inputs(paths: Sequence[str | Path], columns: tuple[Column, ...] | None)
 
 
 def _is_collection(path: Path) -> bool:
-    return path.suffix.lower() in _TABLE_SUFFIXES | ARCHIVE_SUFFIXES or os.path.isdir(path)  # noqa: PTH112
+    return path.suffix.lower() in TABLE_SUFFIXES | ARCHIVE_SUFFIXES or os.path.isdir(path)  # noqa: PTH112
 
 
 def _read_collection(path: Path, columns: tuple[Column, ...] | None) -> Images | Rows:
@@ -79,7 +77,7 @@ def _read_file(
 ) -> Dataset:
     if path.suffix.lower() in ARCHIVE_SUFFIXES:
         return read_archive(path, group=group, columns=columns, labelled=labelled)
-    if path.suffix.lower() not in _TABLE_SUFFIXES:
+    if path.suffix.lower() not in TABLE_SUFFIXES:
         raise VoltakitError(
             f"{path} is not a kind of data set that is read. Give a folder of images, "
             "or a .csv, .tsv, .parquet, .xlsx or .npz file; unpack an archive first."

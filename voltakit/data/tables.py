@@ -1,31 +1,123 @@
-"""A table file to a data set."""
+"""A table file to a data set: its label, its groups, and inputs that are columns or image paths."""
 
+import logging
+import os
 from pathlib import Path
 
-import duckdb
 import numpy as np
 
-from voltakit.data.dataset import Column, Dataset, Rows
+from voltakit.arrays import Names
+from voltakit.data.cells import MISSING, define_macros, image_paths
+from voltakit.data.columns import infer_rows, match_rows
+from voltakit.data.dataset import Column, Dataset, Images, Rows
+from voltakit.data.images import ImageFiles
+from voltakit.data.labels import check_classes
+from voltakit.data.sheet import Sheet, open_sheet
+from voltakit.data.wording import counted, listing
+from voltakit.errors import VoltakitError
+
+log = logging.getLogger(__name__)
+
+_LABEL_NAMES = ("label", "class", "target", "y")
 
 
 def read_table(
     path: Path, *, label: str | None, group: str | None, columns: tuple[Column, ...] | None, labelled: bool
 ) -> Dataset:
-    cells = duckdb.read_csv(str(path), header=True, all_varchar=True).fetchnumpy()
-    texts = {name: np.ma.filled(column, "").astype(str) for name, column in cells.items()}
-    label = label or next((name for name in texts if name.lower() in ("label", "class", "target", "y")), None)
-    found, values = [], []
-    for name in [c.name for c in columns] if columns else [n for n in texts if n not in (label, group)]:
-        text = np.where(np.isin(texts[name], ["", "NA", "?"]), "nan", texts[name])
-        try:
-            values.append(text.astype(np.float32))
-            found.append(Column(name))
-        except ValueError:
-            known = next((c.categories for c in columns or () if c.name == name), None)
-            categories = known or tuple(sorted(set(text.tolist()) - {"nan"}))
-            codes = {category: code for code, category in enumerate(categories)}
-            values.append(np.array([codes.get(cell, np.nan) for cell in text], dtype=np.float32))
-            found.append(Column(name, categories))
-    rows = Rows(np.stack(values, axis=1), tuple(found), str(path), np.arange(1, len(values[0]) + 1))
-    labels = texts[label] if labelled and label else None
-    return Dataset(str(path), rows, labels, texts[group] if group else None, label_column=label)
+    with open_sheet(path) as sheet:
+        define_macros(sheet)
+        if not labelled:
+            ignored = {sheet.find(name) for name in (label, group) if name is not None}
+            guessed = _label_candidates(sheet, columns) if label is None else []
+            return Dataset(
+                str(path), _inputs(sheet, columns, ignored | set(guessed if len(guessed) == 1 else []))
+            )
+
+        label_place = _guess_label(sheet, columns) if label is None else sheet.require(label, "--label")
+        group_place = None if group is None else sheet.require(group, "--group")
+        if group_place == label_place:
+            raise VoltakitError(
+                f"{group!r} is both the label and the group. Group by what rows share, such as a patient or a site."
+            )
+        labels = _take_labels(sheet, label_place)
+        groups = None if group_place is None else _groups(sheet, group_place)
+        inputs = _inputs(sheet, columns, {label_place, group_place})
+        return Dataset(str(path), inputs, labels, groups, label_column=sheet.header[label_place])
+
+
+def _label_candidates(sheet: Sheet, columns: tuple[Column, ...] | None) -> list[int]:
+    inputs = {sheet.find(column.name) for column in columns or ()}
+    return [
+        place
+        for place, name in enumerate(sheet.header)
+        if name.lower() in _LABEL_NAMES and place not in inputs
+    ]
+
+
+def _guess_label(sheet: Sheet, columns: tuple[Column, ...] | None) -> int:
+    candidates = _label_candidates(sheet, columns)
+    if len(candidates) != 1:
+        raise VoltakitError(
+            f"Say which column of {sheet.path} holds the classes, with --label. "
+            f"Its header has {listing(sheet.header, 30)}."
+        )
+    log.info("Using column %r as the label.", sheet.header[candidates[0]])
+    return candidates[0]
+
+
+def _take_labels(sheet: Sheet, place: int) -> Names:
+    """Each row's class. Rows without one leave the sheet, so that a footer cannot affect a column's type."""
+    subject = f"Column {sheet.header[place]!r} of {sheet.path}"
+    names, codes = sheet.factorise(place)
+    classes = sorted(name for name in names if name)
+    if not classes:
+        raise VoltakitError(
+            f"{subject} is empty. Fill in the classes, or choose another column with --label."
+        )
+    if "" in names:
+        unlabelled = np.flatnonzero(codes == names.index(""))
+        log.warning(
+            "Left out %s of %s with no label, first row %d.",
+            counted(len(unlabelled), "row"),
+            sheet.path.name,
+            sheet.numbers[unlabelled[0]],
+        )
+        sheet.drop(unlabelled)
+        codes = np.delete(codes, unlabelled)
+    check_classes(classes, len(codes), subject)
+    if doubtful := [name for name in classes if name.lower() in MISSING]:
+        log.warning("Keeping %s as a class. If it means no label, empty those cells.", listing(doubtful))
+    return np.array(names)[codes]
+
+
+def _groups(sheet: Sheet, place: int) -> Names:
+    names, codes = sheet.factorise(place)
+    groups: Names = np.array(names)[codes]
+    if "" not in names:
+        return groups
+    log.info("Rows with no %r each form a group of their own.", sheet.header[place])
+    return np.where(groups == "", np.char.add(" row ", sheet.numbers.astype("U10")), groups)
+
+
+def _inputs(sheet: Sheet, columns: tuple[Column, ...] | None, ignored: set[int | None]) -> Images | Rows:
+    if columns is not None:
+        return match_rows(sheet, columns)
+    places = [place for place in range(len(sheet.header)) if place not in ignored]
+    listed = {place: names for place in places if (names := image_paths(sheet, place))}
+    for place, names in listed.items():
+        if any(os.path.isfile(_locate(sheet, name)) for name in names):  # noqa: PTH113 - never raises
+            log.info("Reading the images that column %r names.", sheet.header[place])
+            paths = [_locate(sheet, cell) for cell in sheet.fetch(sheet.text(place))]
+            return ImageFiles(paths, str(sheet.path))
+    if listed:
+        place, names = next(iter(listed.items()))
+        raise VoltakitError(
+            f"Column {sheet.header[place]!r} of {sheet.path} names images that are not there, such as "
+            f"{_locate(sheet, names[0])}. Make the paths relative to the table, "
+            "or remove the column to learn from the others."
+        )
+    return infer_rows(sheet, places)
+
+
+def _locate(sheet: Sheet, cell: str) -> str:
+    return str(sheet.path.parent / cell.strip().replace("\\", "/"))

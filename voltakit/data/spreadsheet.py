@@ -1,0 +1,29 @@
+"""Writing CSV that is safe to open in a spreadsheet."""
+
+import csv
+import re
+from collections.abc import Iterable, Sequence
+from numbers import Real
+from pathlib import Path
+
+from voltakit.storage import staged
+
+_FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@－＝＋＠]")
+_SIGNED_NUMBER = re.compile(r"[-+]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+
+
+def write_csv(path: str | Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Write UTF-8 CSV, whole or not at all. Text that would start a formula gets a leading apostrophe."""
+    with (
+        staged(Path(path)) as draft,
+        draft.open("w", encoding="utf-8", errors="replace", newline="") as stream,
+    ):
+        writer = csv.writer(stream)
+        writer.writerow(map(_inert, header))
+        writer.writerows(map(_inert, row) for row in rows)
+
+
+def _inert(cell: object) -> str:
+    text = "" if cell is None else str(cell)
+    is_formula = _FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text)
+    return f"'{text}" if is_formula and not isinstance(cell, Real) else text

@@ -1,0 +1,13 @@
+"""Which reader a file goes to, by the end of its name in lower case."""
+
+IMAGE_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"}
+    | {".heic", ".heif", ".avif", ".ppm", ".pgm", ".pbm"}
+)
+UNSUPPORTED_PHOTO_SUFFIXES = frozenset(
+    {".cr2", ".cr3", ".nef", ".arw", ".dng", ".raf", ".orf", ".rw2", ".jxl", ".jp2", ".psd", ".dcm"}
+)
+ARCHIVE_SUFFIXES = frozenset({".npz", ".mat"})
+PARQUET_SUFFIXES = frozenset({".parquet", ".pq"})
+WORKBOOK_SUFFIXES = frozenset({".xlsx", ".xlsm", ".xls", ".ods"})
+TABLE_SUFFIXES = PARQUET_SUFFIXES | WORKBOOK_SUFFIXES | {".csv", ".tsv", ".tab", ".txt", ".data", ".dat"}
