@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from voltakit.arrays import Names
 from voltakit.data.dataset import Column, Dataset, Rows
 from voltakit.data.images import ImageArray
-from voltakit.data.labels import check_classes
+from voltakit.data.labels import check_classes, refuse_continuous
 from voltakit.data.limits import MAX_COLUMNS
 from voltakit.data.wording import counted, first_line, listing
 from voltakit.errors import VoltakitError
@@ -38,7 +38,9 @@ def read_archive(
     kept = np.flatnonzero(labels != "")
     if not len(kept):
         raise VoltakitError(f"Every label in {path} is empty. Save it again with a class for each row.")
-    check_classes(np.unique(labels[kept]).tolist(), len(kept), f"'labels' in {path}")
+    classes, subject = np.unique(labels[kept]).tolist(), f"'labels' in {path}"
+    refuse_continuous(classes, len(kept), subject)
+    check_classes(classes, subject)
     dataset = Dataset(str(path), inputs, labels, groups)
     if len(kept) == len(labels):
         return dataset
@@ -58,12 +60,12 @@ def _read_npz(path: Path, wanted: set[str]) -> _Arrays:
                     "Save plain arrays, with text as array.astype(str)."
                 ) from error
             raise VoltakitError(
-                f"{path} cannot be read as an .npz file ({first_line(error)}). Save it again with numpy.savez."
+                f"{path} cannot be read as an .npz file ({first_line(error)}). Save it with numpy.savez."
             ) from error
     if not arrays.keys() & {"images", "features"}:
         raise VoltakitError(
-            f"{path} holds {listing(archive.files) or 'nothing'}. Name its arrays 'images' or 'features', "
-            "and 'labels', as in numpy.savez(file, images=x, labels=y)."
+            f"{path} holds {listing(archive.files) or 'nothing'}. Name its arrays 'images' or "
+            "'features', and 'labels', as in numpy.savez(file, images=x, labels=y)."
         )
     return arrays
 
@@ -120,7 +122,7 @@ def _per_row(arrays: _Arrays, name: str, count: int, path: Path) -> NDArray[Any]
         )
     if arrays[name].shape not in ((count,), (count, 1)):
         raise VoltakitError(
-            f"{name!r} in {path} has shape {arrays[name].shape}. Save one value for each of its {count:,} rows."
+            f"{name!r} in {path} has shape {arrays[name].shape}. Save one value for each of {count:,} rows."
         )
     return arrays[name].ravel()
 
@@ -130,7 +132,7 @@ def _labels(values: NDArray[Any], classes: NDArray[Any] | None, path: Path) -> N
         return _as_names(values)
     if not np.isin(values, np.arange(classes.size)).all():
         raise VoltakitError(
-            f"'labels' in {path} are not all places in its 'classes'. Number them from 0 to {classes.size - 1}."
+            f"'labels' in {path} do not all index its 'classes'. Number them from 0 to {classes.size - 1}."
         )
     return _as_names(classes.ravel())[values.astype(np.intp)]
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 from voltakit.data.sheet import Sheet
-from voltakit.data.suffixes import IMAGE_SUFFIXES
 
 Mark = Literal["point", "comma"]
 
@@ -25,18 +24,19 @@ _DAY = "|".join(
 )
 _DATE = rf"([a-z]+, )?({_DAY})([t ,]+{_TIME})?|{_TIME}"
 
-# `bare` drops currency signs, writes every minus as "-" and every space or apostrophe as "_".
+# `bare` drops currency signs, makes digits and minus ASCII, and writes spaces and apostrophes as "_".
 # `decimal` reads digits with a decimal point, in groups of three (or two, as in India) or in none.
 _MACROS = rf"""
 CREATE MACRO is_missing(cell) AS
-    lower(trim(cell, ' ' || chr(9) || chr(160))) IN ({", ".join(f"'{word}'" for word in sorted(_NO_NUMBER))});
+    lower(trim(cell, ' ' || chr(9) || chr(160))) IN ('{"', '".join(sorted(_NO_NUMBER))}');
 CREATE MACRO bare(cell) AS regexp_replace(regexp_replace(regexp_replace(
-    replace(cell, '−', '-'),
+    translate(cell, '−–－０１２３４５６７８９．', '---0123456789.'),
     '[\s\pZ]*(\p{{Sc}}|%|^|$)[\s\pZ]*', '', 'g'),
     '^\((.*)\)$|^(.*)-$', '-\1\2'),
     '[\pZ''’]', '_', 'g');
 CREATE MACRO decimal_of(digits) AS try_cast(replace(replace(regexp_extract(digits,
-    '^[-+]?([1-9]\d{{0,2}}(,\d\d)*([,_]\d{{3}})+|\d*)(\.\d*)?([eE][-+]?\d+)?$'), ',', ''), '_', '') AS DOUBLE);
+    '^[-+]?([1-9]\d{{0,2}}(,\d\d)*([,_]\d{{3}})+|\d*)(\.\d*)?([eE][-+]?\d+)?$'),
+    ',', ''), '_', '') AS DOUBLE);
 CREATE MACRO scale_of(cell) AS if(contains(cell, '%'), 100, 1);
 CREATE MACRO plain(cell) AS if(contains(cell, '_'), NULL, try_cast(cell AS DOUBLE));
 CREATE MACRO with_point(cell) AS coalesce(plain(cell), decimal_of(bare(cell)) / scale_of(cell));
@@ -73,9 +73,10 @@ def define_macros(sheet: Sheet) -> None:
 
 
 def survey(sheet: Sheet, place: int) -> Survey:
+    filled = f"SELECT {sheet.text(place)} AS cell FROM cells WHERE NOT is_missing(cell)"
     statement = f"""
         WITH distinct_cells AS (
-            SELECT cell, count(*) AS n FROM ({_filled(sheet, place, _SURVEYED_CELLS)}) GROUP BY cell
+            SELECT cell, count(*) AS n FROM ({filled} LIMIT {_SURVEYED_CELLS}) GROUP BY cell
         ), readings AS MATERIALIZED (
             SELECT *, with_point(cell) AS point, with_comma(cell) AS comma FROM distinct_cells
         )
@@ -91,14 +92,3 @@ def survey(sheet: Sheet, place: int) -> Survey:
             coalesce(sum(n) FILTER (len(string_split(trim(cell), ' ')) > 6), 0)
         FROM readings"""
     return Survey(*sheet.query(statement)[0])
-
-
-def image_paths(sheet: Sheet, place: int) -> list[str]:
-    """The first filled cells of a column if most are names of image files, or else none."""
-    cells = [cell.strip() for (cell,) in sheet.query(_filled(sheet, place, 100))]
-    names = [cell for cell in cells if cell[cell.rfind(".") :].lower() in IMAGE_SUFFIXES]
-    return names if len(names) > len(cells) / 2 else []
-
-
-def _filled(sheet: Sheet, place: int, limit: int) -> str:
-    return f"SELECT {sheet.text(place)} AS cell FROM cells WHERE NOT is_missing(cell) LIMIT {limit}"

@@ -10,7 +10,7 @@ import numpy as np
 from voltakit.arrays import Floats, Ints
 from voltakit.data.cells import MISSING, Survey, survey
 from voltakit.data.dataset import Column, Rows
-from voltakit.data.labels import sorted_classes
+from voltakit.data.labels import sorted_classes, warn_of_lookalikes
 from voltakit.data.limits import MAX_CATEGORIES
 from voltakit.data.numerals import read_numbers, read_plain
 from voltakit.data.sheet import Sheet
@@ -20,7 +20,8 @@ from voltakit.errors import VoltakitError
 log = logging.getLogger(__name__)
 
 _IDENTIFIER_NAME = re.compile(
-    r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|row ?(id|number)?|unnamed: \d+|__index_level_\d+__)|.*[a-z](Id|ID)"
+    r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|row ?(id|number)?|unnamed: \d+|__index_level_\d+__)"
+    r"|.*[a-z](Id|ID)"
 )
 _MIN_IDENTIFIER_VALUES = 10  # fewer values than this may all differ, or count up, by chance
 
@@ -110,11 +111,9 @@ def _why_not_categories(found: Survey) -> str | None:
     if found.dates > found.cells / 2:
         return "date or time"
     is_varied = found.distinct > max(2 * _MIN_IDENTIFIER_VALUES, min(found.cells / 2, 10 * MAX_CATEGORIES))
-    if is_varied or found.distinct == found.cells >= _MIN_IDENTIFIER_VALUES:
-        return "identifier or free text"
-    if found.sentences > found.cells / 2 and found.distinct > 100:
-        return "identifier or free text"
-    return None
+    never_repeats = found.distinct == found.cells >= _MIN_IDENTIFIER_VALUES
+    is_prose = found.sentences > found.cells / 2 and found.distinct > 100
+    return "identifier or free text" if is_varied or never_repeats or is_prose else None
 
 
 def _why_useless(column: Column, values: Floats, numbers: Ints) -> str | None:
@@ -122,13 +121,11 @@ def _why_useless(column: Column, values: Floats, numbers: Ints) -> str | None:
         return "empty"
     if len(values) > 1 and (values == values[0]).all():
         return "constant"
-    if (
-        column.categories is None
-        and len(values) >= _MIN_IDENTIFIER_VALUES
-        and values[0] - numbers[0] in (0, -1)
-    ):
-        return "row number" if (values - numbers == values[0] - numbers[0]).all() else None
-    return None
+    offset = values[0] - numbers[0]
+    counts_rows = (
+        offset in (0, -1) and len(values) >= _MIN_IDENTIFIER_VALUES and (values - numbers == offset).all()
+    )
+    return "row number" if counts_rows and column.categories is None else None
 
 
 def _infer_categories(sheet: Sheet, place: int, found: Survey) -> tuple[Column, Floats]:
@@ -145,6 +142,7 @@ def _infer_categories(sheet: Sheet, place: int, found: Survey) -> tuple[Column, 
         )
         present = sorted(present, key=lambda spelling: (-counts[spelling], spelling))[:MAX_CATEGORIES]
     categories = sorted_classes(present)
+    warn_of_lookalikes(categories, f"Column {name!r}")
     if found.numbers > found.cells / 2:
         log.warning(
             "Column %r mixes numbers with words like %s, so each value is a category. "

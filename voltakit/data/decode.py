@@ -1,5 +1,6 @@
 """One image file to the RGB pixels that a viewer would show."""
 
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -27,7 +28,9 @@ def decode_image(path: str | Path, min_side: int | None = None) -> Pixels:
                 raise Image.DecompressionBombError
             if min_side is not None:
                 image.draft(None, (min_side, min_side))
-            ImageOps.exif_transpose(image, in_place=True)
+            image.load()
+            with suppress(Exception):  # a viewer shows a photo whose EXIF is damaged
+                ImageOps.exif_transpose(image, in_place=True)
             return np.array(_to_rgb(image))
     except MemoryError:
         raise
@@ -63,7 +66,7 @@ def _to_rgb(image: Image.Image) -> Image.Image:
 def _to_8_bits(grey: Image.Image) -> Image.Image:
     """Scale deep grey levels, where Pillow's own conversion would clip them at 255."""
     levels = np.asarray(grey)
-    if grey.mode.startswith("I;16"):
+    if grey.mode.startswith("I;16") or (grey.format, grey.mode) == ("PPM", "I"):
         scaled = (levels >> 8).astype(np.uint8)
     else:
         # 32-bit files state no range, so take the first usual one that holds the values.

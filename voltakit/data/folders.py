@@ -12,7 +12,7 @@ import numpy as np
 from voltakit.data.dataset import Dataset
 from voltakit.data.images import ImageFiles
 from voltakit.data.labels import check_classes
-from voltakit.data.suffixes import IMAGE_SUFFIXES, UNSUPPORTED_PHOTO_SUFFIXES
+from voltakit.data.suffixes import IMAGE_SUFFIXES, UNSUPPORTED_PHOTO_SUFFIXES, suffix_of
 from voltakit.data.wording import counted, listing
 from voltakit.errors import VoltakitError
 
@@ -38,9 +38,7 @@ def find_images(root: Path) -> list[str]:
 
 
 def read_folder(root: Path, *, labelled: bool) -> Dataset:
-    found = _without_wrappers(_scan(root))
-    if labelled:
-        found = _with_tiny_imagenet_classes(found)
+    found = _with_tiny_imagenet_classes(_without_wrappers(_scan(root)))
     parts = None
     if _is_split(found):
         found = _inside_parts(found, root)
@@ -62,14 +60,19 @@ def read_folder(root: Path, *, labelled: bool) -> Dataset:
         log.warning(
             "Left out %s with no class folder: %s.", counted(len(relative), "image"), listing(relative, 3)
         )
-    check_classes(sorted(set(names) - {""}), 2 * len(names), str(root))
+    classes = sorted(set(names) - {""})
+    check_classes(classes, str(root))
+    if len(classes) == 1 and parts is None and len({image.folders[1:2] for image in found} - {()}) > 1:
+        log.warning(
+            "Every image is of class %r. If its subfolders are the classes, give that folder.", classes[0]
+        )
     return Dataset(str(root), images, labels, parts=parts).take(np.flatnonzero(labels != ""))
 
 
 def _scan(root: Path) -> list[_Found]:
     found, not_read = [], []
     for file in _walk(str(root), (), frozenset()):
-        suffix = file.path[file.path.rfind(".") :].lower()
+        suffix = suffix_of(file.path)
         if suffix in IMAGE_SUFFIXES:
             found.append(file)
         elif suffix in UNSUPPORTED_PHOTO_SUFFIXES:

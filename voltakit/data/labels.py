@@ -1,7 +1,10 @@
 """Class names: their order, and telling them from values that are no classes."""
 
+import logging
 import re
-from collections.abc import Iterable
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -9,8 +12,10 @@ from voltakit.data.limits import MAX_CLASSES
 from voltakit.data.wording import listing
 from voltakit.errors import VoltakitError
 
+log = logging.getLogger(__name__)
+
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
-_MAX_FRACTIONAL_CLASSES = 20  # ratings in half points are classes; more fractions than this are measurements
+_MAX_GRADES = 20  # ratings in half points are classes; more fractions than this are measurements
 
 
 def sorted_classes(labels: Iterable[str]) -> tuple[str, ...]:
@@ -19,21 +24,39 @@ def sorted_classes(labels: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(map(str, distinct), key=_natural_key))
 
 
-def check_classes(classes: list[str], row_count: int, subject: str) -> None:
-    """Refuse labels that are measurements or that have too many values. `classes` holds each name once."""
-    numbers = [_as_number(name) for name in classes[: MAX_CLASSES + 1]]
-    if len(classes) > _MAX_FRACTIONAL_CLASSES and None not in numbers:
-        fractional = any(number % 1 for number in numbers if number is not None)
-        if fractional or len(classes) > row_count / 2:
-            raise VoltakitError(
-                f"{subject} looks continuous, with {len(classes):,} different numbers such as "
-                f"{listing(classes[:3])}. voltakit predicts classes: group the values into a few ranges, "
-                "or choose another label."
-            )
+def check_classes(classes: Sequence[str], subject: str) -> None:
+    """Refuse too many classes, and warn of those that may be one. `classes` holds each name once."""
     if len(classes) > MAX_CLASSES:
         raise VoltakitError(
             f"{subject} has {len(classes):,} classes and the limit is {MAX_CLASSES:,}. "
             "Merge classes, or choose a label that is not an identifier."
+        )
+    warn_of_lookalikes(classes, subject)
+
+
+def refuse_continuous(classes: Sequence[str], row_count: int, subject: str) -> None:
+    """Refuse numbers that are measurements: many fractions, or scattered integers that seldom repeat."""
+    numbers = [number for name in classes[:MAX_CLASSES] if (number := _as_number(name)) is not None]
+    is_numeric = len(numbers) >= 0.9 * min(len(classes), MAX_CLASSES)
+    if not is_numeric or len(classes) <= np.clip(row_count / 2, 5, _MAX_GRADES):
+        return
+    are_scattered = max(numbers) - min(numbers) > 10 * len(classes) and len(classes) > row_count / 5
+    if are_scattered or any(number % 1 for number in numbers):
+        raise VoltakitError(
+            f"{subject} looks continuous, with {len(classes):,} different values such as "
+            f"{listing(classes[:3])}. voltakit predicts classes: group the values into a few ranges, "
+            "or choose another label."
+        )
+
+
+def warn_of_lookalikes(names: Sequence[str], subject: str) -> None:
+    """Point out names that differ as slips of typing do. They stay apart, since "a" and "A" may be meant."""
+    spellings = defaultdict(list)
+    for name in names:
+        spellings[unicodedata.normalize("NFKC", name).casefold().removesuffix(".0").rstrip(". ")].append(name)
+    if alike := [name for group in spellings.values() if len(group) > 1 for name in group]:
+        log.warning(
+            "%s has %s, which are kept apart. Spell alike any that mean the same.", subject, listing(alike)
         )
 
 

@@ -93,5 +93,6 @@ def _explained(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise VoltakitError(
-            f"Cannot read {error.filename or path} ({error.strerror or error}). Check the path and its permissions."
+            f"Cannot read {error.filename or path} ({error.strerror or error}). "
+            "Check the path and its permissions."
         ) from error

@@ -42,12 +42,19 @@ def read_numbers(sheet: Sheet, plain: dict[int, Floats], written: dict[int, Surv
 
 
 def _borrowed_mark(sheet: Sheet, place: int, ambiguous: str | None, proven: set[Mark]) -> Mark:
+    if proven == {"comma"} and ambiguous and "." in ambiguous:
+        log.warning(
+            "Other columns have decimal commas, so the point of %r in column %r is read as a thousands "
+            "separator. If it is not, save every column with the same decimal mark.",
+            ambiguous.strip(),
+            sheet.header[place],
+        )
     if len(proven) == 1:
         return next(iter(proven))
     if ambiguous and "," in ambiguous:
         raise VoltakitError(
-            f"{ambiguous.strip()!r} in column {sheet.header[place]!r} of {sheet.path} may have a decimal comma "
-            "or a thousands separator. Save the file with decimal points and no thousands separators."
+            f"{ambiguous.strip()!r} in column {sheet.header[place]!r} of {sheet.path} may have a decimal "
+            "comma or a thousands separator. Save it with decimal points and no thousands separators."
         )
     return "point"
 
@@ -58,7 +65,8 @@ def _read_written(sheet: Sheet, place: int, mark: Mark) -> Floats:
     strays = np.flatnonzero(np.ma.getmaskarray(values))
     if len(strays):
         log.warning(
-            "Column %r of %s holds numbers, so %s like %.60r in row %d counted as missing. Correct or empty them.",
+            "Column %r of %s holds numbers, so %s like %.60r in row %d counted as missing. "
+            "Correct or empty them.",
             sheet.header[place],
             sheet.path.name,
             counted(len(strays), "cell"),

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voltakit.arrays import Ints
+from voltakit.data.limits import MAX_COLUMNS
 from voltakit.data.table_files import SPLITTING_CURE, load_cells
 from voltakit.data.wording import counted, listing
 from voltakit.errors import VoltakitError
@@ -167,7 +168,8 @@ def open_sheet(path: Path) -> Iterator[Sheet]:
                 yield Sheet(database, path, load_cells(database, path, Path(scratch)))
             except (duckdb.OutOfMemoryException, duckdb.IOException) as error:
                 raise VoltakitError(
-                    f"{path} is too large to load here. Free some temporary disk space, or use fewer rows."
+                    f"{path} is too large to load. Keep it within {MAX_COLUMNS:,} columns, "
+                    "and free some temporary disk space or use fewer rows."
                 ) from error
 
 

@@ -11,3 +11,8 @@ ARCHIVE_SUFFIXES = frozenset({".npz", ".mat"})
 PARQUET_SUFFIXES = frozenset({".parquet", ".pq"})
 WORKBOOK_SUFFIXES = frozenset({".xlsx", ".xlsm", ".xls", ".ods"})
 TABLE_SUFFIXES = PARQUET_SUFFIXES | WORKBOOK_SUFFIXES | {".csv", ".tsv", ".tab", ".txt", ".data", ".dat"}
+
+
+def suffix_of(path: str) -> str:
+    """Like `Path(path).suffix.lower()`, but quick enough for a million files."""
+    return path[path.rfind(".") :].lower()

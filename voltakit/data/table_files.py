@@ -24,6 +24,8 @@ SPLITTING_CURE = (
 )
 # In order of trust. Left to rank encodings itself, the library takes short UTF-8 for a code page.
 _ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
+# DuckDB drops all that follows an unclosed quote without a word, so a last line of ours shows if it did.
+_END_MARK = "\x02"
 _NUMBER_TYPES = {"float", "double", "tinyint", "smallint", "integer", "bigint"}
 _CSV_OPTIONS = """header = false, all_varchar = true, comment = '', quote = '"', hive_partitioning = false"""
 # DuckDB's sniffer copes with a title, or with uneven rows, but not with both in one setting.
@@ -77,13 +79,17 @@ def _sniff(database: duckdb.DuckDBPyConnection, copy: Path) -> _Dialect:
 
 def _load_csv(database: duckdb.DuckDBPyConnection, copy: Path, dialect: _Dialect, path: Path) -> None:
     _check_width(dialect.width, path)
+    with copy.open("a", encoding="utf-8", newline="") as text:
+        text.write(f"\n{_END_MARK}\n")
     # The spare column takes the end of a row that is too long, which is then reported.
     columns = ", ".join(f"c{place}: 'VARCHAR'" for place in range(dialect.width + 1))
     database.execute(
-        f"""CREATE TABLE cells AS FROM read_csv(?, delim = ?, escape = ?, columns = {{{columns}}}, {_CSV_OPTIONS},
-        auto_detect = false, nullstr = chr(1), null_padding = true, parallel = false)""",
+        f"""CREATE TABLE cells AS FROM read_csv(?, delim = ?, escape = ?, columns = {{{columns}}},
+        {_CSV_OPTIONS}, auto_detect = false, nullstr = chr(1), null_padding = true, parallel = false)""",
         [str(copy), dialect.separator, dialect.escape],
     )
+    if not database.execute("DELETE FROM cells WHERE c0 = ?", [_END_MARK]).fetchall()[0][0]:
+        raise VoltakitError(f"{path} has a quote that is never closed. Close or remove it.")
 
 
 def _load_parquet(database: duckdb.DuckDBPyConnection, copy: Path, path: Path) -> list[str]:
@@ -117,7 +123,8 @@ def _copy_text(path: Path, copy: Path) -> None:
                 target.write(chunk.removeprefix("\ufeff"))
     except UnicodeError as error:
         raise VoltakitError(
-            f"{path} is not text in UTF-8, Windows-1252 or UTF-16 with a byte-order mark. Save it as CSV UTF-8."
+            f"{path} is not text in UTF-8, Windows-1252 or UTF-16 with a byte-order mark. "
+            "Save it as CSV UTF-8."
         ) from error
     if encoding == "cp1252":
         log.warning("Read %s as Windows-1252. If its letters look wrong, save it as CSV UTF-8.", path.name)
@@ -131,7 +138,7 @@ def _copy_workbook(path: Path, copy: Path) -> int:
         with path.open("rb") as stream:
             workbook = calamine.CalamineWorkbook.from_filelike(stream)
         sheets = [
-            workbook.get_sheet_by_name(sheet.name)
+            workbook.get_sheet_by_name(sheet.name, load_merged_cells=False)
             for sheet in workbook.sheets_metadata
             if sheet.typ == calamine.SheetTypeEnum.WorkSheet
             and sheet.visible == calamine.SheetVisibleEnum.Visible
@@ -156,6 +163,7 @@ def _copy_workbook(path: Path, copy: Path) -> int:
         csv.writer(target, lineterminator="\n", quoting=csv.QUOTE_ALL).writerows(
             map(_as_text, row) for row in rows
         )
+    return max(map(len, rows), default=1)
 
 
 def _as_text(cell: object) -> str:

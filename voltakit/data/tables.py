@@ -2,23 +2,26 @@
 
 import logging
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from voltakit.arrays import Names
-from voltakit.data.cells import MISSING, define_macros, image_paths
+from voltakit.data.cells import MISSING, define_macros
 from voltakit.data.columns import infer_rows, match_rows
 from voltakit.data.dataset import Column, Dataset, Images, Rows
 from voltakit.data.images import ImageFiles
-from voltakit.data.labels import check_classes
+from voltakit.data.labels import check_classes, refuse_continuous
 from voltakit.data.sheet import Sheet, open_sheet
+from voltakit.data.suffixes import IMAGE_SUFFIXES, suffix_of
 from voltakit.data.wording import counted, listing
 from voltakit.errors import VoltakitError
 
 log = logging.getLogger(__name__)
 
 _LABEL_NAMES = ("label", "class", "target", "y")
+_ROWS_SEARCHED_FOR_PATHS = 100
 
 
 def read_table(
@@ -37,7 +40,7 @@ def read_table(
         group_place = None if group is None else sheet.require(group, "--group")
         if group_place == label_place:
             raise VoltakitError(
-                f"{group!r} is both the label and the group. Group by what rows share, such as a patient or a site."
+                f"{group!r} is both the label and the group. Group by what rows share, such as a patient."
             )
         labels = _take_labels(sheet, label_place)
         groups = None if group_place is None else _groups(sheet, group_place)
@@ -84,7 +87,8 @@ def _take_labels(sheet: Sheet, place: int) -> Names:
         )
         sheet.drop(unlabelled)
         codes = np.delete(codes, unlabelled)
-    check_classes(classes, len(codes), subject)
+    refuse_continuous(classes, len(codes), subject)
+    check_classes(classes, subject)
     if doubtful := [name for name in classes if name.lower() in MISSING]:
         log.warning("Keeping %s as a class. If it means no label, empty those cells.", listing(doubtful))
     return np.array(names)[codes]
@@ -103,7 +107,8 @@ def _inputs(sheet: Sheet, columns: tuple[Column, ...] | None, ignored: set[int |
     if columns is not None:
         return match_rows(sheet, columns)
     places = [place for place in range(len(sheet.header)) if place not in ignored]
-    listed = {place: names for place in places if (names := image_paths(sheet, place))}
+    first_cells = list(zip(*sheet.query(f"FROM cells LIMIT {_ROWS_SEARCHED_FOR_PATHS}"), strict=True))
+    listed = {place: names for place in places if (names := _image_names(first_cells[place]))}
     for place, names in listed.items():
         if any(os.path.isfile(_locate(sheet, name)) for name in names):  # noqa: PTH113 - never raises
             log.info("Reading the images that column %r names.", sheet.header[place])
@@ -117,6 +122,13 @@ def _inputs(sheet: Sheet, columns: tuple[Column, ...] | None, ignored: set[int |
             "or remove the column to learn from the others."
         )
     return infer_rows(sheet, places)
+
+
+def _image_names(cells: Sequence[object]) -> list[str]:
+    """The cells that name image files, if most filled ones do."""
+    filled = [cell.strip() for cell in cells if isinstance(cell, str) and cell.strip()]
+    names = [cell for cell in filled if suffix_of(cell) in IMAGE_SUFFIXES]
+    return names if len(names) > len(filled) / 2 else []
 
 
 def _locate(sheet: Sheet, cell: str) -> str:
