@@ -1,5 +1,7 @@
 """The errors that users are meant to read."""
 
+from collections.abc import Collection
+
 
 class VoltakitError(Exception):
     """A problem with the input or the machine. The message gives the cause and the cure."""
@@ -7,3 +9,8 @@ class VoltakitError(Exception):
 
 class UnreadableImageError(VoltakitError):
     """One image cannot be decoded; the others may be fine."""
+
+
+def check_choice(what: str, given: str, choices: Collection[str]) -> None:
+    if given not in choices:
+        raise VoltakitError(f"There is no {what} '{given}'. Choose from: {', '.join(choices)}.")

@@ -25,8 +25,6 @@ def progress_bar(title: str, total: int | None = None) -> Iterator[Callable[[int
             progress.TimeRemainingColumn(),
             progress.TextColumn("left"),
         ]
-    with progress.Progress(
-        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
-    ) as bar:
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(title, total=total)
         yield lambda steps: bar.advance(task, steps)

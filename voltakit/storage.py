@@ -8,9 +8,13 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
+CACHE_SECTIONS = ("features", "graphs", "digests", "datasets", "comparisons")
 
-def cache_folder() -> Path:
-    return Path(os.environ.get("VOLTAKIT_CACHE") or user_cache_path("voltakit")).expanduser()
+
+def cache_folder(section: str | None = None) -> Path:
+    root = Path(os.environ.get("VOLTAKIT_CACHE") or user_cache_path("voltakit")).expanduser()
+    # The prefix keeps clearing the cache away from a user's own `datasets` in the same place.
+    return root if section is None else root / f"voltakit-{section}"
 
 
 @contextmanager

@@ -57,9 +57,7 @@ def test_a_file_written_this_moment_is_not_remembered(tmp_path, cache, monkeypat
     assert not cache.exists()
 
 
-@pytest.mark.parametrize(
-    "damage", [lambda memo: memo[:-5], lambda memo: memo[:-16] + bytes(16), lambda _: b""]
-)
+@pytest.mark.parametrize("damage", [lambda memo: memo[:-5], lambda memo: memo[:-16] + bytes(16), lambda _: b""])
 def test_a_damaged_memo_changes_nothing(files, cache, damage):
     files.digests()
     [memo] = (cache / "digests").iterdir()

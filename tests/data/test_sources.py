@@ -43,9 +43,7 @@ def test_junk_leaves_classes_and_counts_unchanged(tmp_path):
 @pytest.mark.parametrize("val", ["val", "Valid", "VALIDATION"])
 def test_parts_are_found_under_any_usual_name(tmp_path, val, above):
     decomposed = unicodedata.normalize("NFD", "bé")
-    make(
-        tmp_path / above, "Train/ant/a.png", "Train/bé/a.png", f"{val}/{decomposed}/a.png", "Test/moth/a.png"
-    )
+    make(tmp_path / above, "Train/ant/a.png", "Train/bé/a.png", f"{val}/{decomposed}/a.png", "Test/moth/a.png")
     dataset = load_dataset(tmp_path)
     assert by_level(dataset, dataset.parts) == {0: "train", 1: "train", 2: "val", 3: "test"}
     assert by_level(dataset, dataset.labels) == {0: "ant", 1: "bé", 2: "bé", 3: "moth"}
@@ -121,16 +119,12 @@ def test_npz_images_take_their_class_names_and_cannot_be_changed_by_a_reader(tmp
 
 def test_grey_npz_images_read_as_rgb(tmp_path):
     np.savez(path := tmp_path / "a.npz", images=PIXELS[..., 0])
-    np.testing.assert_array_equal(
-        load_dataset(path, labelled=False).inputs.read(1), PIXELS[1][..., [0, 0, 0]]
-    )
+    np.testing.assert_array_equal(load_dataset(path, labelled=False).inputs.read(1), PIXELS[1][..., [0, 0, 0]])
 
 
 def test_npz_features_keep_rows_labels_and_groups_together(tmp_path):
     features = np.arange(6).reshape(3, 2)
-    np.savez(
-        path := tmp_path / "a.npz", features=features, labels=[2.0, np.nan, 1.0], site=[b"p", b"q", b"r"]
-    )
+    np.savez(path := tmp_path / "a.npz", features=features, labels=[2.0, np.nan, 1.0], site=[b"p", b"q", b"r"])
     dataset = load_dataset(path, group="site")
     assert dataset.inputs.values.tolist() == [[0, 1], [4, 5]]
     assert (dataset.labels.tolist(), dataset.groups.tolist()) == (["2", "1"], ["p", "r"])
@@ -168,9 +162,7 @@ def test_a_damaged_or_missing_source_gets_one_line_that_names_it(tmp_path, name,
 
 
 def test_svhn_label_ten_is_the_digit_zero(tmp_path):
-    savemat(
-        path := tmp_path / "test_32x32.mat", {"X": PIXELS.transpose(1, 2, 3, 0), "y": [[10], [1], [9], [2]]}
-    )
+    savemat(path := tmp_path / "test_32x32.mat", {"X": PIXELS.transpose(1, 2, 3, 0), "y": [[10], [1], [9], [2]]})
     dataset = load_dataset(path)
     assert dataset.labels.tolist() == ["0", "1", "9", "2"]
     np.testing.assert_array_equal(dataset.inputs.read(2), PIXELS[2])

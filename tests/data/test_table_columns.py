@@ -96,9 +96,7 @@ def test_past_the_category_limit_the_commonest_are_kept(table, caplog):
 
 
 def test_rows_without_a_label_go_and_the_rest_keep_their_numbers(table, caplog):
-    dataset = load_dataset(
-        table(a=[5, 6, 8, 9], site="ppqr", Kind=["x", " ", "X", ""]), label="kind", group="site"
-    )
+    dataset = load_dataset(table(a=[5, 6, 8, 9], site="ppqr", Kind=["x", " ", "X", ""]), label="kind", group="site")
     assert (dataset.label_column, dataset.inputs.columns) == ("Kind", (Column("a"),))
     assert (dataset.labels.tolist(), dataset.groups.tolist()) == (["x", "X"], ["p", "q"])
     assert dataset.inputs.numbers.tolist() == [1, 3]
@@ -129,9 +127,7 @@ def test_numbered_classes_and_half_point_grades_are_classes(table, labels):
 
 
 def test_a_model_s_columns_are_matched_by_name_and_keep_their_type(table, caplog):
-    path = table(
-        label=["x", "", "", ""], COLOUR=["RED", "2.0", "green", "?"], body_mass=["1,5", "heavy", "", "4"]
-    )
+    path = table(label=["x", "", "", ""], COLOUR=["RED", "2.0", "green", "?"], body_mass=["1,5", "heavy", "", "4"])
     [rows] = load_inputs([path], SCHEMA)
     assert rows.columns == SCHEMA
     np.testing.assert_array_equal(rows.values, [[1.5, 2], [NAN, 0], [NAN, NAN], [4, NAN]])

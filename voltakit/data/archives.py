@@ -20,14 +20,10 @@ log = logging.getLogger(__name__)
 _Arrays = dict[str, NDArray[Any]]
 
 
-def read_archive(
-    path: Path, *, group: str | None, columns: tuple[Column, ...] | None, labelled: bool
-) -> Dataset:
+def read_archive(path: Path, *, group: str | None, columns: tuple[Column, ...] | None, labelled: bool) -> Dataset:
     wanted = {"images", "features", *(("labels", "classes") if labelled else ()), *([group] if group else ())}
     arrays = _read_svhn(path) if path.suffix.lower() == ".mat" else _read_npz(path, wanted)
-    inputs = (
-        _images(arrays["images"], path) if "images" in arrays else _rows(arrays["features"], path, columns)
-    )
+    inputs = _images(arrays["images"], path) if "images" in arrays else _rows(arrays["features"], path, columns)
     if not len(inputs):
         raise VoltakitError(f"{path} has no rows. Save it again with data in it.")
     groups = _as_names(_per_row(arrays, group, len(inputs), path)) if group else None
@@ -117,9 +113,7 @@ def _rows(features: NDArray[Any], path: Path, columns: tuple[Column, ...] | None
 
 def _per_row(arrays: _Arrays, name: str, count: int, path: Path) -> NDArray[Any]:
     if name not in arrays:
-        raise VoltakitError(
-            f"{path} has no array {name!r}. Save it again with one, holding a value for each row."
-        )
+        raise VoltakitError(f"{path} has no array {name!r}. Save it again with one, holding a value for each row.")
     if arrays[name].shape not in ((count,), (count, 1)):
         raise VoltakitError(
             f"{name!r} in {path} has shape {arrays[name].shape}. Save one value for each of {count:,} rows."

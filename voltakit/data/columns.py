@@ -72,9 +72,7 @@ def match_rows(sheet: Sheet, columns: tuple[Column, ...]) -> Rows:
             f"{sheet.path} lacks {counted(len(absent), 'column')} that the model needs: {listing(absent)}. "
             f"{sheet.suggest(absent[0])} Rename or add what is missing; its cells may be empty."
         )
-    quick = {
-        place: read_plain(sheet, place) for place, column in by_place.items() if column.categories is None
-    }
+    quick = {place: read_plain(sheet, place) for place, column in by_place.items() if column.categories is None}
     numbers = read_numbers(
         sheet,
         plain={place: values for place, values in quick.items() if values is not None},
@@ -122,9 +120,7 @@ def _why_useless(column: Column, values: Floats, numbers: Ints) -> str | None:
     if len(values) > 1 and (values == values[0]).all():
         return "constant"
     offset = values[0] - numbers[0]
-    counts_rows = (
-        offset in (0, -1) and len(values) >= _MIN_IDENTIFIER_VALUES and (values - numbers == offset).all()
-    )
+    counts_rows = offset in (0, -1) and len(values) >= _MIN_IDENTIFIER_VALUES and (values - numbers == offset).all()
     return "row number" if counts_rows and column.categories is None else None
 
 

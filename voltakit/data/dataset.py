@@ -81,3 +81,10 @@ class Dataset:
             None if names is None else names[indices] for names in (self.labels, self.groups, self.parts)
         )
         return replace(self, inputs=self.inputs.take(indices), labels=labels, groups=groups, parts=parts)
+
+    def for_testing(self) -> Self:
+        """The test part, or else the validation part, of a source that comes split; all of any other."""
+        for part in ("test", "val"):
+            if self.parts is not None and part in self.parts:
+                return self.take((self.parts == part).nonzero()[0])
+        return self

@@ -21,7 +21,7 @@ _MAX_RECORDS = 2_000_000
 
 def digest_files(paths: Sequence[str], origin: str | None) -> Digests:
     """Hash each file's bytes, with a memo for each `origin`. A file that will not open hashes its path."""
-    memo_path = None if origin is None else cache_folder() / "digests" / _hash(os.fsencode(origin)).hex()
+    memo_path = None if origin is None else cache_folder("digests") / _hash(os.fsencode(origin)).hex()
     memo = {} if memo_path is None else _read_memo(memo_path)
     remembered = len(memo)
     settled_before = time.time_ns() - SETTLE_NS
@@ -35,9 +35,7 @@ def _digest_file(path: str, memo: dict[bytes, bytes], settled_before: int) -> by
     try:
         stat = os.stat(path)  # noqa: PTH116 - building a Path costs more than the system call
         # The path is there for file systems that give every file the same inode.
-        identity = _hash(
-            ascii((path, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)).encode()
-        )
+        identity = _hash(ascii((path, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)).encode())
         if identity in memo:
             return memo[identity]
         with Path(path).open("rb") as stream:
@@ -64,9 +62,7 @@ def _read_memo(path: Path) -> dict[bytes, bytes]:
 
 
 def _write_memo(path: Path, memo: dict[bytes, bytes]) -> None:
-    records = b"".join(identity + digest for identity, digest in memo.items())[
-        -_MAX_RECORDS * _RECORD_BYTES :
-    ]
+    records = b"".join(identity + digest for identity, digest in memo.items())[-_MAX_RECORDS * _RECORD_BYTES :]
     with suppress(OSError), staged(path) as draft:
         draft.write_bytes(_hash(records) + records)
 

@@ -57,15 +57,11 @@ def read_folder(root: Path, *, labelled: bool) -> Dataset:
         )
     if unlabelled:
         relative = [os.path.relpath(path, root) for path in unlabelled]
-        log.warning(
-            "Left out %s with no class folder: %s.", counted(len(relative), "image"), listing(relative, 3)
-        )
+        log.warning("Left out %s with no class folder: %s.", counted(len(relative), "image"), listing(relative, 3))
     classes = sorted(set(names) - {""})
     check_classes(classes, str(root))
     if len(classes) == 1 and parts is None and len({image.folders[1:2] for image in found} - {()}) > 1:
-        log.warning(
-            "Every image is of class %r. If its subfolders are the classes, give that folder.", classes[0]
-        )
+        log.warning("Every image is of class %r. If its subfolders are the classes, give that folder.", classes[0])
     return Dataset(str(root), images, labels, parts=parts).take(np.flatnonzero(labels != ""))
 
 
@@ -119,9 +115,7 @@ def _with_tiny_imagenet_classes(found: list[_Found]) -> list[_Found]:
     sample = next((image for image in found if image.folders in layouts), None)
     if sample is None or not (annotations := Path(sample.path).parents[1] / _TINY_IMAGENET_LABELS).is_file():
         return found
-    lines = (
-        line.split() for line in annotations.read_text(encoding="utf-8-sig", errors="replace").splitlines()
-    )
+    lines = (line.split() for line in annotations.read_text(encoding="utf-8-sig", errors="replace").splitlines())
     classes = {fields[0]: fields[1] for fields in lines if len(fields) > 1}
     return [
         _Found(image.path, (*sample.folders[:-1], classes.get(Path(image.path).name, "")))
@@ -135,9 +129,7 @@ def _with_tiny_imagenet_classes(found: list[_Found]) -> list[_Found]:
 def _is_split(found: list[_Found]) -> bool:
     """Whether the top folders are parts. A class may be called "train" too, as one among vehicles."""
     tops = {image.folders[0].casefold() for image in found if image.folders}
-    parts_with_classes = {
-        _PARTS.get(image.folders[0].casefold()) for image in found if len(image.folders) > 1
-    } - {None}
+    parts_with_classes = {_PARTS.get(image.folders[0].casefold()) for image in found if len(image.folders) > 1} - {None}
     return bool(tops) and (tops <= _PARTS.keys() or len(parts_with_classes) > 1)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from voltakit.arrays import Ints, Names
 from voltakit.data.limits import MAX_CLASSES
 from voltakit.data.wording import listing
 from voltakit.errors import VoltakitError
@@ -22,6 +23,13 @@ def sorted_classes(labels: Iterable[str]) -> tuple[str, ...]:
     """The distinct names in natural order: -1, 1, 2, 10, cat2, cat10."""
     distinct = set(labels.tolist() if isinstance(labels, np.ndarray) else labels)
     return tuple(sorted(map(str, distinct), key=_natural_key))
+
+
+def class_numbers(labels: Names, classes: Sequence[str]) -> Ints:
+    """Each label's place in `classes`, or −1."""
+    names, name_of_row = np.unique(labels, return_inverse=True)
+    places = {name: place for place, name in enumerate(classes)}
+    return np.array([places.get(name, -1) for name in names.tolist()], np.int64)[name_of_row]
 
 
 def check_classes(classes: Sequence[str], subject: str) -> None:
@@ -55,9 +63,7 @@ def warn_of_lookalikes(names: Sequence[str], subject: str) -> None:
     for name in names:
         spellings[unicodedata.normalize("NFKC", name).casefold().removesuffix(".0").rstrip(". ")].append(name)
     if alike := [name for group in spellings.values() if len(group) > 1 for name in group]:
-        log.warning(
-            "%s has %s, which are kept apart. Spell alike any that mean the same.", subject, listing(alike)
-        )
+        log.warning("%s has %s, which are kept apart. Spell alike any that mean the same.", subject, listing(alike))
 
 
 def _as_number(name: str) -> float | None:

@@ -43,11 +43,7 @@ def load_dataset(
             raise VoltakitError(
                 f"{source} has no columns to group by. Give a table of image paths, labels and {group!r}."
             )
-        return (
-            read_folder(path, labelled=labelled)
-            if path.exists()
-            else read_named(str(source), labelled=labelled)
-        )
+        return read_folder(path, labelled=labelled) if path.exists() else read_named(str(source), labelled=labelled)
 
 
 def load_inputs(paths: Sequence[str | Path], columns: tuple[Column, ...] | None) -> list[Images | Rows]:
@@ -93,6 +89,5 @@ def _explained(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise VoltakitError(
-            f"Cannot read {error.filename or path} ({error.strerror or error}). "
-            "Check the path and its permissions."
+            f"Cannot read {error.filename or path} ({error.strerror or error}). Check the path and its permissions."
         ) from error

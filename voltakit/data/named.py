@@ -31,22 +31,18 @@ def _digits() -> Dataset:
     pixels = (digits.images * (255 / 16)).round().astype(np.uint8)[..., None]
     whole = Dataset(SAMPLE, ImageArray(pixels, SAMPLE), digits.target.astype("U1"))
     is_familiar = digits.target < _FIRST_UNFAMILIAR_DIGIT
-    return replace(
-        whole.take(np.flatnonzero(is_familiar)), unfamiliar=whole.take(np.flatnonzero(~is_familiar))
-    )
+    return replace(whole.take(np.flatnonzero(is_familiar)), unfamiliar=whole.take(np.flatnonzero(~is_familiar)))
 
 
 def _downloaded(name: str) -> Dataset:
     from filelock import FileLock
 
-    folder = cache_folder() / "datasets" / name
+    folder = cache_folder("datasets") / name
     log.info("Loading %s, which is downloaded once into %s.", name, folder)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / ".lock"):
-            pixels, labels = zip(
-                *(_download_part(name, str(folder), part) for part in ("train", "test")), strict=True
-            )
+            pixels, labels = zip(*(_download_part(name, str(folder), part) for part in ("train", "test")), strict=True)
     except (OSError, RuntimeError, EOFError) as error:
         raise VoltakitError(
             f"Could not download {name} into {folder} ({first_line(error)}). "

@@ -65,8 +65,7 @@ def _read_written(sheet: Sheet, place: int, mark: Mark) -> Floats:
     strays = np.flatnonzero(np.ma.getmaskarray(values))
     if len(strays):
         log.warning(
-            "Column %r of %s holds numbers, so %s like %.60r in row %d counted as missing. "
-            "Correct or empty them.",
+            "Column %r of %s holds numbers, so %s like %.60r in row %d counted as missing. Correct or empty them.",
             sheet.header[place],
             sheet.path.name,
             counted(len(strays), "cell"),

@@ -57,9 +57,7 @@ class Sheet:
 
     def text(self, place: int) -> str:
         """SQL for a column as text, never NULL."""
-        cell = (
-            f"c{place}" if self.is_text(place) else rf"regexp_replace(c{place}::VARCHAR, '\.0$|^-?nan$', '')"
-        )
+        cell = f"c{place}" if self.is_text(place) else rf"regexp_replace(c{place}::VARCHAR, '\.0$|^-?nan$', '')"
         return f"coalesce({cell}, '')"
 
     def cell(self, place: int, row: int) -> str:
@@ -72,9 +70,7 @@ class Sheet:
         )
         spellings = self.query("SELECT enum_range(NULL::spelling)")[0][0]
         places: dict[str, int] = {}
-        merged = np.array(
-            [places.setdefault(tidy(spelling), len(places)) for spelling in spellings], np.int32
-        )
+        merged = np.array([places.setdefault(tidy(spelling), len(places)) for spelling in spellings], np.int32)
         return list(places), merged[self.fetch(f"enum_code({self.text(place)}::spelling)")]
 
     def drop(self, rows: Ints) -> None:
@@ -87,9 +83,7 @@ class Sheet:
         places = self._places_by_name.get(_folded(name), [])
         places = [place for place in places if self.header[place] == name] or places
         if len(places) > 1:
-            raise VoltakitError(
-                f"{self.path} has {len(places)} columns called {name!r}. Rename or remove one."
-            )
+            raise VoltakitError(f"{self.path} has {len(places)} columns called {name!r}. Rename or remove one.")
         return places[0] if places else None
 
     def require(self, name: str, option: str) -> int:
@@ -107,9 +101,7 @@ class Sheet:
     def _take_header(self) -> list[str]:
         """Take the first well-filled row as the header, and remove whatever is not a data row."""
         width = len(self._types)
-        is_blank = " AND ".join(
-            rf"regexp_full_match({self.text(place)}, '[\s\pZ\pC]*')" for place in range(width)
-        )
+        is_blank = " AND ".join(rf"regexp_full_match({self.text(place)}, '[\s\pZ\pC]*')" for place in range(width))
         self.database.execute(f"DELETE FROM cells WHERE {is_blank}")
         top = self.query(f"SELECT rowid, * FROM cells LIMIT {_HEADER_SEARCH_ROWS}")
         if not top:
@@ -121,9 +113,7 @@ class Sheet:
             log.info("Skipped %s above the header of %s.", counted(above, "line"), self.path.name)
         header = [cell for cell in top[above][1:] if cell is not None]
         repeats_header = " AND ".join(f"c{place} = ?" for place in range(min(len(header), 20)))
-        self.database.execute(
-            f"DELETE FROM cells WHERE rowid <= {top[above][0]} OR ({repeats_header})", header[:20]
-        )
+        self.database.execute(f"DELETE FROM cells WHERE rowid <= {top[above][0]} OR ({repeats_header})", header[:20])
         names = [tidy(cell) for cell in header]
         if len(names) == 1 and any(separator in header[0] for separator in ",;|"):
             raise VoltakitError(f"{self.path} cannot be split into columns. {SPLITTING_CURE}")

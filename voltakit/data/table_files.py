@@ -19,9 +19,7 @@ from voltakit.errors import VoltakitError
 
 log = logging.getLogger(__name__)
 
-SPLITTING_CURE = (
-    "Look for a quote that is never closed or a row with too many cells, or save it again as CSV."
-)
+SPLITTING_CURE = "Look for a quote that is never closed or a row with too many cells, or save it again as CSV."
 # In order of trust. Left to rank encodings itself, the library takes short UTF-8 for a code page.
 _ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 # DuckDB drops all that follows an unclosed quote without a word, so a last line of ours shows if it did.
@@ -123,8 +121,7 @@ def _copy_text(path: Path, copy: Path) -> None:
                 target.write(chunk.removeprefix("\ufeff"))
     except UnicodeError as error:
         raise VoltakitError(
-            f"{path} is not text in UTF-8, Windows-1252 or UTF-16 with a byte-order mark. "
-            "Save it as CSV UTF-8."
+            f"{path} is not text in UTF-8, Windows-1252 or UTF-16 with a byte-order mark. Save it as CSV UTF-8."
         ) from error
     if encoding == "cp1252":
         log.warning("Read %s as Windows-1252. If its letters look wrong, save it as CSV UTF-8.", path.name)
@@ -140,17 +137,14 @@ def _copy_workbook(path: Path, copy: Path) -> int:
         sheets = [
             workbook.get_sheet_by_name(sheet.name, load_merged_cells=False)
             for sheet in workbook.sheets_metadata
-            if sheet.typ == calamine.SheetTypeEnum.WorkSheet
-            and sheet.visible == calamine.SheetVisibleEnum.Visible
+            if sheet.typ == calamine.SheetTypeEnum.WorkSheet and sheet.visible == calamine.SheetVisibleEnum.Visible
         ]
     except calamine.CalamineError as error:
         raise VoltakitError(
             f"{path} cannot be read as a workbook ({first_line(error)}). "
             "Save it again as .xlsx with no password, or as CSV."
         ) from error
-    sheets = sorted(
-        (sheet for sheet in sheets if sheet.height), key=lambda sheet: -sheet.height * sheet.width
-    )
+    sheets = sorted((sheet for sheet in sheets if sheet.height), key=lambda sheet: -sheet.height * sheet.width)
     if len(sheets) > 1:
         log.warning(
             "Read %r, the largest of %s in %s. To use another, save it as a file of its own.",
@@ -160,9 +154,7 @@ def _copy_workbook(path: Path, copy: Path) -> int:
         )
     with copy.open("w", encoding="utf-8", newline="") as target:
         rows = sheets[0].to_python() if sheets else []
-        csv.writer(target, lineterminator="\n", quoting=csv.QUOTE_ALL).writerows(
-            map(_as_text, row) for row in rows
-        )
+        csv.writer(target, lineterminator="\n", quoting=csv.QUOTE_ALL).writerows(map(_as_text, row) for row in rows)
     return max(map(len, rows), default=1)
 
 

@@ -32,9 +32,7 @@ def read_table(
         if not labelled:
             ignored = {sheet.find(name) for name in (label, group) if name is not None}
             guessed = _label_candidates(sheet, columns) if label is None else []
-            return Dataset(
-                str(path), _inputs(sheet, columns, ignored | set(guessed if len(guessed) == 1 else []))
-            )
+            return Dataset(str(path), _inputs(sheet, columns, ignored | set(guessed if len(guessed) == 1 else [])))
 
         label_place = _guess_label(sheet, columns) if label is None else sheet.require(label, "--label")
         group_place = None if group is None else sheet.require(group, "--group")
@@ -50,11 +48,7 @@ def read_table(
 
 def _label_candidates(sheet: Sheet, columns: tuple[Column, ...] | None) -> list[int]:
     inputs = {sheet.find(column.name) for column in columns or ()}
-    return [
-        place
-        for place, name in enumerate(sheet.header)
-        if name.lower() in _LABEL_NAMES and place not in inputs
-    ]
+    return [place for place, name in enumerate(sheet.header) if name.lower() in _LABEL_NAMES and place not in inputs]
 
 
 def _guess_label(sheet: Sheet, columns: tuple[Column, ...] | None) -> int:
@@ -74,9 +68,7 @@ def _take_labels(sheet: Sheet, place: int) -> Names:
     names, codes = sheet.factorise(place)
     classes = sorted(name for name in names if name)
     if not classes:
-        raise VoltakitError(
-            f"{subject} is empty. Fill in the classes, or choose another column with --label."
-        )
+        raise VoltakitError(f"{subject} is empty. Fill in the classes, or choose another column with --label.")
     if "" in names:
         unlabelled = np.flatnonzero(codes == names.index(""))
         log.warning(

@@ -1,0 +1,80 @@
+"""Small data and models made on the spot: the tests need no download and no GPU."""
+
+import os
+
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # spinning threads crawl on a busy machine
+os.environ["HF_HUB_OFFLINE"] = "1"
+
+import pytest
+from samples import BACKBONE, write_photos, write_table
+
+import voltakit
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs an NVIDIA GPU")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("VOLTAKIT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("VOLTAKIT_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(scope="session")
+def backbone(tmp_path_factory):
+    """Arguments that choose a tiny backbone with random weights."""
+    import timm
+    import torch
+    from safetensors.torch import save_file
+
+    torch.manual_seed(0)
+    weights = tmp_path_factory.mktemp("weights") / "tiny.safetensors"
+    save_file(timm.create_model(BACKBONE.partition("@")[0], zero_init_last=False).state_dict(), weights)
+    return {"backbone": BACKBONE, "weights": weights}
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    return write_photos(tmp_path_factory.mktemp("photos"), per_class=40)
+
+
+@pytest.fixture(scope="session")
+def table(tmp_path_factory):
+    return write_table(tmp_path_factory.mktemp("table") / "plants.csv", rows=600)
+
+
+@pytest.fixture(scope="session")
+def photo_run(tmp_path_factory, photos, backbone):
+    return voltakit.train(photos, **backbone, device="cpu", out=tmp_path_factory.mktemp("runs") / "photos")
+
+
+@pytest.fixture(scope="session")
+def table_run(tmp_path_factory, table):
+    return voltakit.train(table, label="kind", device="cpu", out=tmp_path_factory.mktemp("runs") / "table")
+
+
+@pytest.fixture(scope="session")
+def photo_onnx(photo_run):
+    return voltakit.export(photo_run.run, format="onnx").path
+
+
+@pytest.fixture(scope="session")
+def photo_torchscript(photo_run):
+    return voltakit.export(photo_run.run, format="torchscript").path
+
+
+@pytest.fixture(scope="session")
+def table_onnx(table_run):
+    return voltakit.export(table_run.run, format="onnx").path

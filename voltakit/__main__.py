@@ -1,0 +1,3 @@
+from voltakit.cli.app import main
+
+main()

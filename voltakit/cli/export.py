@@ -1,0 +1,35 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+import voltakit
+from voltakit.cli import options
+from voltakit.cli.messages import suggest
+
+
+def export(
+    run: Annotated[Path | None, Argument(help="A run folder. Default: the newest under runs/.")] = None,
+    format: Annotated[Literal["onnx", "torchscript"], Option(help="The kind of file.")] = "onnx",
+    out: Annotated[Path | None, Option(help="The file to write. Default: in the run folder.")] = None,
+    keep: Annotated[float | None, Option(help=f"{options.KEEP} Default: the run's.")] = None,
+    coverage: Annotated[float | None, Option(help=f"{options.COVERAGE} Default: the run's.")] = None,
+    per_class: Annotated[bool | None, Option(help=options.PER_CLASS)] = None,
+    data: Annotated[str | None, Option(help="The training data, if it has moved.")] = None,
+) -> None:
+    """Write a run as one calibrated, verified file."""
+    result = voltakit.export(**locals())
+    from voltakit.report.terminal import print_table
+
+    metadata, checked = result.metadata, result.verification
+    rows = [
+        ["Calibrated on", f"its own outputs for {metadata.calibration['rows']:,} held-out rows"],
+        ["Temperature", f"{metadata.temperature:.3f}"],
+        ["Unknown above", f"{metadata.thresholds['unknown']:.4g}"],
+        [
+            "Verified on",
+            f"{checked.rows} inputs; probabilities differ by at most {checked.largest_difference:.0e}",
+        ],
+    ]
+    print_table(None, rows, f"Wrote {result.path} ({result.size_bytes / 1e6:.1f} MB, {metadata.precision})")
+    suggest("bench", result.path)

@@ -1,0 +1,28 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Data = Annotated[
+    str,
+    Argument(help="Class folders, a table, an .npz file, cifar10, cifar100, svhn, or the sample: digits."),
+]
+Test = Annotated[str | None, Option(help="Test data. Default: DATA's test part, or else 15% of its rows.")]
+Label = Annotated[str | None, Option(help="The column of a table that holds the class.")]
+Group = Annotated[str | None, Option(help="A column whose equal values stay on one side of every split.")]
+Backbone = Annotated[str, Option(help="paper, fast, balanced, accurate or a timm name; NAME@160 sets the size.")]
+Weights = Annotated[Path | None, Option(help="A local file of the backbone's weights, for work offline.")]
+Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
+Ood = Annotated[list[str] | None, Option(help="Unfamiliar input, which needs no labels. May be repeated.")]
+Shift = Annotated[
+    str | None, Option(help="Also measure under shift: `generated`, or the folder of the official CIFAR-10-C.")
+]
+ShiftRows = Annotated[int, Option(help="How many rows each kind and severity of shift is measured on.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+
+KEEP = "The share of familiar input that is not called unknown."
+COVERAGE = "How often the prediction set holds the true class."
+PER_CLASS = "Make the coverage hold for each class, for data with rare ones."
+PROVIDER = "cpu, cuda or any installed provider."

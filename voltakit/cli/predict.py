@@ -1,0 +1,84 @@
+import json
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+import voltakit
+from voltakit.cli import options
+from voltakit.cli.messages import say
+from voltakit.errors import VoltakitError
+from voltakit.report.terminal import printable
+
+if TYPE_CHECKING:
+    from voltakit.workflows.predict import Prediction
+
+
+def predict(
+    model: Annotated[Path, Argument(help="An exported file.")],
+    inputs: Annotated[list[Path], Argument(help="Images, folders, .npz files or tables.")],
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object a line.")] = False,
+    csv: Annotated[Path | None, Option(help="Write the answers to this CSV file.")] = None,
+    provider: Annotated[str, Option(help=options.PROVIDER)] = "cpu",
+) -> None:
+    """Answer images or table rows with an exported file."""
+    from voltakit.workflows.predict import Failure
+
+    if csv and csv.exists() and any(path.exists() and csv.samefile(path) for path in (model, *inputs)):
+        raise VoltakitError(f"--csv {csv} would replace an input. Choose another name.")
+    failures = 0
+
+    def printed() -> Iterator["Prediction"]:
+        nonlocal failures
+        for answer in voltakit.iter_predictions(model, inputs, provider=provider):
+            if as_json:
+                print(json.dumps(vars(answer)))
+            if isinstance(answer, Failure):
+                failures += 1
+                say(f"Error: {answer.error}")
+                continue
+            if not as_json and not csv:
+                print(_line(answer))
+            yield answer
+
+    if csv:
+        _write(csv, printed())
+    else:
+        for _ in printed():
+            pass
+    if failures:
+        raise Exit(1)
+
+
+def _line(answer: "Prediction") -> str:
+    verdict = f"{answer.label} {answer.confidence:.1%}"
+    if answer.is_unknown:
+        verdict = f"unknown (nearest: {answer.label})"
+    elif others := [name for name in answer.prediction_set if name != answer.label]:
+        verdict += f" (or {', '.join(others)})"
+    return printable(f"{answer.input}  {verdict}")
+
+
+def _write(path: Path, answers: Iterable["Prediction"]) -> None:
+    from voltakit.data.spreadsheet import write_csv
+
+    rest = iter(answers)
+    if (first := next(rest, None)) is None:
+        return
+    header = ["input", "label", "confidence", "ood_score", "is_unknown", "prediction_set"]
+    rows = (
+        [
+            a.input,
+            a.label,
+            a.confidence,
+            a.ood_score,
+            a.is_unknown,
+            "|".join(a.prediction_set),
+            *a.probabilities.values(),
+        ]
+        for a in chain([first], rest)
+    )
+    write_csv(path, header + [f"p({name})" for name in first.probabilities], rows)
+    say(f"Wrote {path}")

@@ -1,0 +1,49 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+import voltakit
+from voltakit.cli import options
+from voltakit.cli.messages import say, suggest
+
+
+def train(
+    data: options.Data = "digits",
+    test: options.Test = None,
+    label: options.Label = None,
+    method: Annotated[str, Option(help="volta, or a baseline: see docs/methods.md.")] = "volta",
+    backbone: options.Backbone = "balanced",
+    weights: options.Weights = None,
+    group: options.Group = None,
+    keep: Annotated[float, Option(help=options.KEEP)] = 0.95,
+    coverage: Annotated[float, Option(help=options.COVERAGE)] = 0.9,
+    per_class: Annotated[bool, Option("--per-class", help=options.PER_CLASS)] = False,
+    calibrator: Annotated[
+        Literal["none", "scalar", "adaptive"] | None, Option(help="The temperature. Default: the method's.")
+    ] = None,
+    score: Annotated[
+        Literal["joined", "own", "top-probability"] | None,
+        Option(help="The OOD score. Default: the method's."),
+    ] = None,
+    set_score: Annotated[Literal["lac", "aps", "raps"], Option(help="The conformal score.")] = "lac",
+    seed: Annotated[int, Option(help="Decides the splits and the training.")] = 0,
+    device: options.Device = "auto",
+    out: Annotated[Path | None, Option(help="A new folder for the run. Default: one under runs/.")] = None,
+) -> None:
+    """Train and calibrate a classifier on photos or a table."""
+    result = voltakit.train(**locals())
+    from voltakit.report.tables import print_quality
+
+    rows = result.rows
+    if result.folds:
+        say(f"Cross-fitted {rows['fit']:,} rows in {result.folds} folds, so the guarantees are approximate.")
+    else:
+        say(f"Fitted on {rows['fit']:,} rows, tuned on {rows['tune']:,}, set thresholds on {rows['calibrate']:,}.")
+    if result.test is None:
+        say("The data is too small to spare any test rows. Pass --test to measure the model.")
+    else:
+        title = f"{result.method}, {len(result.classes)} classes, on {result.test.rows:,} test rows"
+        print_quality(title, result.test, keep, coverage)
+    print(f"Saved the run to {result.run}")
+    suggest("export", result.run, "--format", "onnx")

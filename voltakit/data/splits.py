@@ -1,0 +1,132 @@
+"""Which rows fit the head, which tune it, which set the thresholds, and which are kept for the test."""
+
+import logging
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from voltakit.arrays import Bools, Digests, Floats, Ints, Names
+from voltakit.errors import VoltakitError
+
+logger = logging.getLogger(__name__)
+
+TEST_SHARE, MAX_TEST_ROWS = 0.15, 10_000
+CROSS_FIT_BELOW = 8000  # rows
+TEN_FOLDS_BELOW = 2000
+HELD_OUT_SHARE, MIN_HELD_OUT, MAX_HELD_OUT = 0.08, 1000, 20_000  # for tuning, and again for thresholds
+FEWEST_UNITS = 6
+
+
+class Role(IntEnum):
+    """Runs store these numbers."""
+
+    FIT = 0
+    TUNE = 1
+    CALIBRATE = 2
+    TEST = 3
+    UNUSED = 4
+
+
+@dataclass(frozen=True)
+class Split:
+    roles: Ints
+    folds: Ints  # where cross-fitted, the fold that holds each FIT row out; otherwise −1
+
+    @property
+    def fold_count(self) -> int:
+        return int(self.folds.max()) + 1
+
+    def rows(self, role: Role) -> Ints:
+        return np.flatnonzero(self.roles == role)
+
+    def take(self, rows: Ints) -> "Split":
+        return Split(self.roles[rows], self.folds[rows])
+
+    def held_out(self) -> Ints:
+        """The rows that calibration sees."""
+        return np.flatnonzero((self.folds >= 0) | np.isin(self.roles, (Role.TUNE, Role.CALIBRATE)))
+
+
+def find_units(identities: Digests | Ints, groups: Names | None) -> Ints:
+    """Number the sets of rows that must stay together: duplicates, groups, and chains of the two."""
+    units = np.unique(identities, return_inverse=True)[1]
+    if groups is None:
+        return units
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    rows = len(units)
+    group_nodes = rows + np.unique(groups, return_inverse=True)[1]
+    links = coo_array((np.ones(rows, bool), (units, group_nodes)), shape=(2 * rows, 2 * rows))
+    return np.unique(connected_components(links, directed=False)[1][units], return_inverse=True)[1]
+
+
+def split_rows(labels: Ints, units: Ints, parts: Names | None, seed: int) -> Split:
+    """Split by class, moving whole units. The user's test rows stay as given; their twins leave training."""
+    rng = np.random.default_rng(seed)
+    roles = np.full(len(labels), Role.FIT, np.int8)
+    folds = np.full(len(labels), -1, np.int8)
+
+    def hold_out(given: Bools, role: Role) -> None:
+        twins = (roles == Role.FIT) & ~given & np.isin(units, units[given])
+        roles[given], roles[twins] = role, Role.UNUSED
+        if twins.any():
+            logger.warning(
+                "Left %d rows out of training: each repeats a held-out row or shares its group.", twins.sum()
+            )
+
+    def draw(source: Role, role: Role, share: float) -> None:
+        rows = np.flatnonzero(roles == source)
+        roles[rows[_positions(labels[rows], units[rows], rng) < share]] = role
+
+    if parts is not None and (parts == "test").any():
+        hold_out(parts == "test", Role.TEST)
+    else:
+        draw(Role.FIT, Role.TEST, min(TEST_SHARE, MAX_TEST_ROWS / len(labels)))
+
+    pool = roles == Role.FIT
+    unit_count = len(np.unique(units[pool]))
+    if unit_count < FEWEST_UNITS or len(np.unique(labels[pool])) < 2:
+        raise VoltakitError(
+            f"Only {unit_count} distinct rows or groups are left to train on once the test rows are set aside. "
+            f"Training needs at least {FEWEST_UNITS}, of two classes or more, and 20 a class to work well."
+        )
+    if parts is not None and (validation := pool & (parts == "val")).sum() >= 2 * MIN_HELD_OUT:
+        hold_out(validation, Role.TUNE)
+    elif unit_count >= CROSS_FIT_BELOW:
+        held = np.clip(HELD_OUT_SHARE * pool.sum(), MIN_HELD_OUT, MAX_HELD_OUT)
+        draw(Role.FIT, Role.TUNE, 2 * held / pool.sum())
+    draw(Role.TUNE, Role.CALIBRATE, 0.5)
+    if not (roles == Role.CALIBRATE).any():
+        roles[roles == Role.TUNE] = Role.FIT
+        pool = roles == Role.FIT
+        count = min(unit_count, 10 if pool.sum() < TEN_FOLDS_BELOW else 5)
+        folds[pool] = _unit_ranks(labels[pool], units[pool], rng) % count
+    return Split(roles, folds)
+
+
+def _unit_ranks(labels: Ints, units: Ints, rng: np.random.Generator) -> Ints:
+    """For each row, its unit's place when units are ordered by class, and at random within one."""
+    _, first, unit_of_row = np.unique(units, return_index=True, return_inverse=True)
+    order = np.lexsort((rng.random(len(first)), labels[first]))
+    ranks: Ints = np.argsort(order)[unit_of_row]
+    return ranks
+
+
+def _positions(labels: Ints, units: Ints, rng: np.random.Generator) -> Floats:
+    """A number in [0, 1] for each row, equal within a unit and spread evenly within a class.
+
+    The last unit that holds each class gets 1, so that no draw takes a class's only rows.
+    """
+    if not len(labels):
+        return np.zeros(0)
+    ranks = _unit_ranks(labels, units, rng)
+    unit_labels = labels[np.unique(ranks, return_index=True)[1]]
+    start, end = (np.searchsorted(unit_labels, unit_labels, side) for side in ("left", "right"))
+    offsets = rng.random(labels.max() + 1)[unit_labels]
+    positions: Floats = (np.arange(len(unit_labels)) - start + offsets) / (end - start)
+    last = np.full(labels.max() + 1, -1)
+    np.maximum.at(last, labels, ranks)
+    positions[last[last >= 0]] = 1
+    return positions[ranks]

@@ -1,0 +1,104 @@
+"""The ways to run a backbone over many images, and the choice of the fastest."""
+
+import copy
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import final
+
+import numpy as np
+import torch
+
+from voltakit.arrays import Floats, Pixels
+from voltakit.features.backbones import Backbone
+from voltakit.features.devices import has_fast_bfloat16
+from voltakit.runtime.threads import usable_cores
+
+Embed = Callable[[Iterator[Pixels]], Floats]  # stacks of images, [N, H, W, 3] each, to their features
+NO_FEATURES = np.zeros((0, 0), np.float32)
+DECODE_MARGIN = 2  # a JPEG decoded at twice the backbone's resolution gives nearly the full one's features
+
+
+class Engine(ABC):
+    key: str  # names all that decides the features, apart from the image
+    min_side: int | None
+    batch_size: int
+    workers: int
+
+    @abstractmethod
+    def started(self) -> AbstractContextManager[Embed]:
+        """Set up, which a warm cache never pays for, and yield a function that any thread may call."""
+
+
+@final
+class TorchEngine(Engine):
+    """Torch in half precision with scaled decoding or, if `exact`, just as a TorchScript file computes."""
+
+    def __init__(self, backbone: Backbone, device: torch.device, exact: bool = False) -> None:
+        self.backbone, self.device, self.exact = backbone, device, exact
+        self.on_cuda = device.type == "cuda"
+        self.key = f"{backbone.digest}-{device.type}-{'fp32-full' if exact else 'half-scaled'}"
+        self.min_side = None if exact else DECODE_MARGIN * backbone.spec.size
+        self.batch_size = 64 if self.on_cuda else 16
+        self.workers = min(usable_cores(), 16) if self.on_cuda else usable_cores()
+
+    @contextmanager
+    def started(self) -> Iterator[Embed]:
+        backbone = copy.deepcopy(self.backbone).to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        weights = torch.float32 if self.on_cuda or self.exact else torch.bfloat16
+        backbone.network.to(weights)
+
+        def upload(stack: Pixels) -> torch.Tensor:
+            tensor = torch.from_numpy(stack)
+            return tensor.pin_memory().to(self.device, non_blocking=True) if self.on_cuda else tensor
+
+        def embed(stacks: Iterator[Pixels]) -> Floats:
+            with torch.inference_mode():
+                resized = [backbone.resize(upload(stack)) for stack in stacks]
+                if not resized:
+                    return NO_FEATURES
+                batch = backbone.normalise(torch.cat(resized)).to(weights, memory_format=torch.channels_last)
+                with torch.autocast(self.device.type, enabled=self.on_cuda and not self.exact):
+                    features: Floats = backbone.embed(batch).float().cpu().numpy()
+                return features
+
+        # A whole batch for each core beats all cores on each layer.
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            yield embed
+        finally:
+            torch.set_num_threads(threads)
+
+
+@final
+class GraphEngine(Engine):
+    """An ONNX graph from `image` to `features`, on the CPU, with images decoded in full as an app would."""
+
+    def __init__(self, graph: bytes) -> None:
+        self.graph = graph
+        self.key = f"{hashlib.sha256(graph).hexdigest()[:24]}-onnx-full"
+        self.min_side = None
+        self.batch_size = 4
+        self.workers = usable_cores()
+
+    @contextmanager
+    def started(self) -> Iterator[Embed]:
+        from voltakit.runtime.providers import open_session
+
+        session = open_session(self.graph, threads=1)
+
+        def embed(stacks: Iterator[Pixels]) -> Floats:
+            parts = [session.run(["features"], {"image": stack})[0] for stack in stacks]
+            return np.concatenate(parts) if parts else NO_FEATURES
+
+        yield embed
+
+
+def fastest_engine(backbone: Backbone, device: torch.device) -> Engine:
+    if device.type == "cuda" or has_fast_bfloat16():
+        return TorchEngine(backbone, device)
+    from voltakit.features.backbone_graph import backbone_graph
+
+    return GraphEngine(backbone_graph(backbone))

@@ -1,0 +1,96 @@
+"""Features for a set of images: from the cache where it has them, else from an engine."""
+
+import logging
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from voltakit.arrays import Bools, Digests, Floats, Ints, Pixels
+from voltakit.data.dataset import Images
+from voltakit.data.digests import digest_array
+from voltakit.features.cache import Entries, FeatureCache
+from voltakit.features.engines import Engine
+from voltakit.progress import progress_bar
+from voltakit.runtime.batches import map_images, report_unreadable, stack_alike
+
+logger = logging.getLogger(__name__)
+
+SHARD_SECONDS = 10  # the most work that a kill can cost
+SHARD_ROWS = 8192
+
+
+@dataclass(frozen=True)
+class Extraction:
+    """One row for each image; those of unreadable images hold zeros."""
+
+    features: Floats
+    digests: Digests
+    pictures: Digests
+    readable: Bools
+    extracted: int  # how many were not in the cache
+
+
+def extract(images: Images, engine: Engine) -> Extraction:
+    digests = images.digests()
+    cache = FeatureCache(engine.key)
+    features = np.zeros((len(images), 0), np.float32)
+    pictures = np.zeros_like(digests)
+    found = np.zeros(len(images), bool)
+
+    def fill(rows: Ints, entries: Entries) -> None:
+        nonlocal features
+        if not features.size:
+            features = np.zeros((len(images), entries.features.shape[1]), np.float32)
+        features[rows], pictures[rows], found[rows] = entries.features, entries.pictures, True
+
+    for rows, entries in cache.find(digests):
+        fill(rows, entries)
+    missing = np.flatnonzero(~found)
+    errors: list[str] = []
+    if len(missing):
+        for positions, entries in _extract_shards(images.take(missing), engine, errors):
+            cache.add(digests[missing[positions]], entries)
+            fill(missing[positions], entries)
+    report_unreadable(errors, len(images))
+    extracted = len(missing) - len(errors)
+    logger.info("Features: %d extracted, %d from the cache.", extracted, len(images) - len(missing))
+    return Extraction(features, digests, pictures, found, extracted)
+
+
+def _extract_shards(images: Images, engine: Engine, errors: list[str]) -> Iterator[tuple[Ints, Entries]]:
+    with engine.started() as embed, progress_bar("Extracting features", len(images)) as advance:
+
+        def work(decoded: Iterator[Pixels]) -> Entries | None:
+            pictures: list[bytes] = []
+
+            def stacks() -> Iterator[Pixels]:
+                for stack in stack_alike(decoded):
+                    pictures.extend(digest_array(picture) for picture in stack)
+                    yield stack
+
+            features = embed(stacks())
+            return Entries(features, np.array(pictures, "S16")) if pictures else None
+
+        held: list[tuple[Ints, Entries]] = []
+        due = time.monotonic() + SHARD_SECONDS
+        for batch in map_images(
+            images, work, batch_size=engine.batch_size, workers=engine.workers, min_side=engine.min_side
+        ):
+            errors.extend(batch.errors.values())
+            if batch.result is not None:
+                held.append((batch.indices, batch.result))
+            advance(len(batch.indices) + len(batch.errors))
+            if held and (time.monotonic() > due or len(held) * engine.batch_size >= SHARD_ROWS):
+                yield _join(held)
+                held, due = [], time.monotonic() + SHARD_SECONDS
+        if held:
+            yield _join(held)
+
+
+def _join(batches: list[tuple[Ints, Entries]]) -> tuple[Ints, Entries]:
+    return np.concatenate([indices for indices, _ in batches]), Entries(
+        np.concatenate([entries.features for _, entries in batches]),
+        np.concatenate([entries.pictures for _, entries in batches]),
+    )

@@ -1,0 +1,66 @@
+"""Mahalanobis distance to the nearest class (Lee et al. 2018), and its relative form (Ren et al. 2021).
+
+    distance(x) = min_k (x − μ_k)ᵀ Σ⁻¹ (x − μ_k)         Σ is shared by the classes
+    relative(x) = distance(x) − (x − μ)ᵀ Σ₀⁻¹ (x − μ)     μ and Σ₀ ignore the classes
+
+Fitted in float64 and shipped as a whitening matrix. Σ₀ is Σ plus the spread of the class means, which has low
+rank, so the relative form costs only a thin matrix more.
+"""
+
+from collections.abc import Iterable
+from typing import Self, final
+
+import torch
+from torch import Tensor
+
+from voltakit.methods.encodings import Fitted
+
+LEAST_SHRINKAGE, MOST_SHRINKAGE = 0.01, 0.5
+
+
+@final
+class ClassDistance(Fitted):
+    centre: Tensor
+    whitening: Tensor
+    means: Tensor  # whitened, [D, classes seen]
+    between: Tensor
+
+    @classmethod
+    def fit(cls, batches: Iterable[tuple[Tensor, Tensor]], classes: int) -> Self:
+        """From batches of (points, labels), in one pass."""
+        totals: list[Tensor] = []
+        for points, labels in batches:
+            if not totals:
+                origin = points.double().mean(0)  # sums about a nearby point do not cancel
+            shifted = points.double() - origin
+            members = torch.nn.functional.one_hot(labels, classes).double()
+            parts = [members.sum(0), members.T @ shifted, shifted.T @ shifted]
+            totals = [total + part for total, part in zip(totals, parts, strict=True)] if totals else parts
+        counts, sums, products = (total.cpu() for total in totals)
+        counts, sums = counts[counts > 0, None], sums[counts > 0]
+        rows, size = float(counts.sum()), len(products)
+        means, centre = sums / counts, sums.sum(0) / rows
+        covariance = (products - sums.T @ means) / rows
+
+        # Towards a sphere of the same trace, so that the scale of the points does not matter.
+        shrinkage = min(max(size / (2 * rows), LEAST_SHRINKAGE), MOST_SHRINKAGE)
+        variance = max(float(covariance.trace()), 1e-4 * float(products.trace()) / rows, 1e-30) / size
+        identity = torch.eye(size, dtype=torch.float64)
+        factor = torch.linalg.cholesky((1 - shrinkage) * covariance + shrinkage * variance * identity)
+        whitening = torch.linalg.solve_triangular(factor, identity, upper=False).T
+
+        whitened = (means - centre) @ whitening
+        _, lengths, axes = torch.linalg.svd(whitened * (counts / rows).sqrt(), full_matrices=False)
+        return cls(
+            centre=(centre + origin.cpu()).float(),
+            whitening=whitening.float(),
+            means=whitened.T.float(),
+            between=(axes.T * lengths / (1 + lengths**2).sqrt()).float(),
+        )
+
+    def forward(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """The squared distance and the relative one."""
+        whitened = (points - self.centre) @ self.whitening
+        nearest = (self.means.square().sum(0) - 2 * (whitened @ self.means)).amin(1)
+        distance = (whitened.square().sum(1) + nearest).clamp_min(0)
+        return distance, nearest + (whitened @ self.between).square().sum(1)

@@ -1,0 +1,59 @@
+"""A head: everything between the features and calibration."""
+
+from typing import final
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from voltakit.arrays import Floats
+from voltakit.calibration.fitting import READOUT_NAMES, Readout
+from voltakit.methods.distance import ClassDistance
+from voltakit.methods.encodings import Encoding
+from voltakit.methods.network import Network, Verdict
+from voltakit.methods.training import PASS_ROWS
+
+HEAD_OUTPUTS = [*READOUT_NAMES, "embedding"]
+
+
+def signal_shares(rows: int) -> tuple[float, float, float]:
+    """The joined score's weights for evidence, distance and relative distance.
+
+    A head trained on few rows knows little of what is unfamiliar, so the distances then count for more.
+    """
+    trust = rows / (rows + 2000)
+    return 1.0, 3.0 - 2.45 * trust, 1.5 - trust
+
+
+def read_out(verdict: Verdict, distances: tuple[Tensor, Tensor] | None) -> tuple[Tensor, Tensor]:
+    """The cues for the temperature, and the signals for the OOD score."""
+    top, second = verdict.logits.topk(2, dim=1).values.unbind(1)
+    cues = torch.stack([top, top - second, (verdict.embedding.norm(dim=1) + 1e-6).log()], 1)
+    if distances is None:
+        return cues, (-top if verdict.score is None else verdict.score)[:, None]
+    distance, relative = distances
+    evidence = top if verdict.evidence is None else verdict.evidence
+    return cues, torch.stack([-evidence, (distance + 1).log(), relative], 1)
+
+
+@final
+class Head(nn.Module):
+    """With a `distance` it gives the joined score's signals, and without one the method's own score."""
+
+    def __init__(self, encoding: Encoding, network: Network, distance: ClassDistance | None) -> None:
+        super().__init__()
+        self.encoding, self.network, self.distance = encoding, network, distance
+        self.eval()
+
+    def forward(self, features: Tensor) -> tuple[Tensor, ...]:
+        encoded = self.encoding(features)
+        verdict = self.network(encoded.inputs)
+        cues, signals = read_out(verdict, self.distance(encoded.geometry) if self.distance else None)
+        return verdict.logits, cues, signals, encoded.excess, verdict.embedding
+
+    @torch.no_grad()
+    def read(self, features: Floats) -> Readout:
+        device = next(self.buffers()).device
+        chunks = torch.from_numpy(np.ascontiguousarray(features, np.float32)).split(PASS_ROWS // 4)
+        outputs = (self(chunk.to(device))[: len(READOUT_NAMES)] for chunk in chunks)
+        return Readout.join([Readout(*(tensor.cpu().numpy() for tensor in tensors)) for tensors in outputs])

@@ -1,0 +1,61 @@
+"""What a method is: a network from encoded features to logits, with a way to train it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple, final
+
+import torch
+from torch import Tensor, nn
+
+from voltakit.features.devices import has_fast_bfloat16
+
+if TYPE_CHECKING:
+    from voltakit.methods.training import Trainer
+
+
+@dataclass(frozen=True)
+class Shape:
+    inputs: int
+    classes: int
+    hidden: Sequence[int]
+    embedding: int = 128
+
+
+class Verdict(NamedTuple):
+    logits: Tensor
+    embedding: Tensor
+    score: Tensor | None = None  # the method's own OOD score, if it has one: higher is less familiar
+    evidence: Tensor | None = None  # the support for the top class, where the top logit does not show it
+
+
+class Network(nn.Module, ABC):
+    """Built from a Shape alone, so that a stored state loads into a fresh one."""
+
+    @abstractmethod
+    def forward(self, inputs: Tensor) -> Verdict:
+        """The shipped computation: deterministic, and the same for a row alone or in a batch."""
+
+    @abstractmethod
+    def fit(self, trainer: "Trainer") -> None: ...
+
+
+@final
+class Encoder(nn.Module):
+    """The perceptron that every method shares, so that they differ only in what is particular to them."""
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        layers: list[nn.Module] = []
+        width = shape.inputs
+        for hidden in shape.hidden:
+            layers += [nn.Linear(width, hidden), nn.LayerNorm(hidden), nn.GELU()]
+            width = hidden
+        self.hidden = nn.Sequential(*layers)
+        self.project = nn.Linear(width, shape.embedding)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if self.training and inputs.is_cpu and has_fast_bfloat16():
+            with torch.autocast("cpu", torch.bfloat16):
+                return torch.as_tensor(self.project(self.hidden(inputs))).float()
+        return torch.as_tensor(self.project(self.hidden(inputs)))

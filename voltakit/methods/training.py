@@ -1,0 +1,109 @@
+"""The one training loop, on tensors that stay on the device."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from voltakit.methods.encodings import Encoded, Encoding
+from voltakit.methods.network import Shape
+from voltakit.progress import progress_bar
+
+NOISE_ROWS = 4096  # drawing fresh noise for every step would cost as much as the step
+WARM_UP_SHARE = 0.15
+PASS_ROWS = 4096
+
+
+@dataclass(frozen=True)
+class Recipe:
+    hidden: Sequence[int]
+    epochs: int
+    noise: float  # added to the encoded inputs; it does the work of dropout at less cost
+    fewest_steps: int
+    learning_rate: float = 3e-3
+    weight_decay: float = 0.05
+
+    def batch_size(self, rows: int) -> int:
+        return min(rows, 128 if rows < 2000 else 256 if rows < 200_000 else 1024)
+
+    def steps(self, rows: int) -> int:
+        seen = min(self.epochs * rows, max(3 * rows, 2_000_000))  # large data needs fewer passes
+        return max(self.fewest_steps, seen // self.batch_size(rows))
+
+
+class Batch(NamedTuple):
+    inputs: Tensor
+    labels: Tensor
+    progress: float  # from 0 to 1 over the training
+
+
+@dataclass
+class Trainer:
+    """One head's training rows and budget. Methods that share a Trainer can share a trained network."""
+
+    features: Tensor  # of all rows: those of `rows` are trained on
+    labels: Tensor
+    rows: Tensor
+    encoding: Encoding
+    shape: Shape
+    recipe: Recipe
+    steps: int
+    seed: int
+    title: str = "Training"
+    shared: dict[str, nn.Module] = field(default_factory=dict)
+
+    @contextmanager
+    def seeded(self, offset: int = 0) -> Iterator[None]:
+        """Random draws inside depend on the seed alone, and leave the caller's generators as they were."""
+        with torch.random.fork_rng([self.features.device] if self.features.is_cuda else []):
+            torch.manual_seed(self.seed * 1009 + offset)
+            yield
+
+    def batches(self, steps: int) -> Iterator[Batch]:
+        """Shuffled, encoded and noised batches."""
+        device, size = self.features.device, self.recipe.batch_size(len(self.rows))
+        noise = self.recipe.noise * torch.randn(NOISE_ROWS + size, self.shape.inputs, device=device)
+        order = self.rows[:0]
+        for step, start in enumerate(torch.randint(NOISE_ROWS, (steps,)).tolist()):
+            if len(order) < size:
+                order = torch.cat([order, self.rows[torch.randperm(len(self.rows), device=device)]])
+            chosen, order = order[:size], order[size:]
+            inputs = self.encoding(self.features.index_select(0, chosen)).inputs
+            yield Batch(inputs + noise[start : start + size], self.labels[chosen], step / steps)
+
+    def in_order(self) -> Iterator[tuple[Encoded, Tensor]]:
+        """Every training row once, without noise."""
+        for chosen in self.rows.split(PASS_ROWS):
+            yield self.encoding(self.features.index_select(0, chosen)), self.labels[chosen]
+
+    def optimise(self, module: nn.Module, loss: Callable[[Batch], Tensor], budget: float = 1.0) -> None:
+        """AdamW over one cycle, for `budget` times the recipe's steps."""
+        steps = max(20, round(budget * self.steps))
+        parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
+        groups: list[dict[str, Any]] = [
+            {"params": [matrix for matrix in parameters if matrix.ndim > 1]},
+            {"params": [other for other in parameters if other.ndim <= 1], "weight_decay": 0.0},
+        ]
+        optimiser = torch.optim.AdamW(groups, weight_decay=self.recipe.weight_decay, fused=True)
+        schedule = torch.optim.lr_scheduler.OneCycleLR(
+            optimiser, self.recipe.learning_rate, steps, pct_start=WARM_UP_SHARE, cycle_momentum=False
+        )
+        for _ in self.descend(module, loss, optimiser, steps):
+            schedule.step()
+
+    def descend(
+        self, module: nn.Module, loss: Callable[[Batch], Tensor], optimiser: torch.optim.Optimizer, steps: int
+    ) -> Iterator[int]:
+        """Take so many steps, yielding after each."""
+        module.train()
+        with progress_bar(self.title, steps) as advance:
+            for step, batch in enumerate(self.batches(steps)):
+                optimiser.zero_grad()
+                loss(batch).backward()
+                optimiser.step()
+                advance(1)
+                yield step
+        module.eval()

@@ -1,0 +1,38 @@
+"""VOLTA (Ray and Srivastava, arXiv 2604.08639).
+
+    v = encoder(x),   z = v / ‖v‖,   logit_k = z · p_k / (‖p_k‖ τ)
+
+One prototype p_k for each class and the temperature τ are learned with cross-entropy alone. Layer sizes,
+optimiser and OOD score are our choices: see docs/method.md.
+"""
+
+import math
+from typing import final
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from voltakit.methods.network import Encoder, Network, Shape, Verdict
+from voltakit.methods.training import Trainer
+
+FIRST_TEMPERATURE = 0.1
+
+
+@final
+class Volta(Network):
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.encoder = Encoder(shape)
+        self.prototypes = nn.Parameter(torch.randn(shape.classes, shape.embedding) / math.sqrt(shape.embedding))
+        self.log_temperature = nn.Parameter(torch.tensor(math.log(FIRST_TEMPERATURE)))
+
+    def forward(self, inputs: Tensor) -> Verdict:
+        v = self.encoder(inputs)
+        cosines = functional.normalize(v) @ functional.normalize(self.prototypes).T
+        logits = cosines / self.log_temperature.exp()
+        # The length that normalising throws away is short for unfamiliar input.
+        return Verdict(logits, v, evidence=cosines.amax(1) * v.norm(dim=1))
+
+    def fit(self, trainer: Trainer) -> None:
+        trainer.optimise(self, lambda batch: functional.cross_entropy(self(batch.inputs).logits, batch.labels))

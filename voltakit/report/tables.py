@@ -1,0 +1,64 @@
+"""The terminal tables of `train` and `bench`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from voltakit.evaluation.metrics import Quality, wilson_interval
+from voltakit.evaluation.results import BenchResult, Measurement
+from voltakit.report.terminal import print_table
+
+
+def print_quality(title: str, quality: Quality, keep: float, coverage: float) -> None:
+    def share(value: float) -> list[str]:
+        low, high = wilson_interval(value, quality.rows)
+        return [f"{value:.1%}", f"{low:.1%} to {high:.1%}"]
+
+    floor = f"a perfect model: {quality.ece_floor:.3f}, up to {quality.ece_floor_p95:.3f}"
+    rows = [
+        ["Accuracy", *share(quality.accuracy), ""],
+        ["ECE", f"{quality.ece:.3f}", "", floor],
+        ["NLL", f"{quality.nll:.3f}", "", ""],
+        ["Coverage", *share(quality.coverage), f"at least {coverage * 100:g}%"],
+        ["Set size", f"{quality.set_size:.2f}", "", ""],
+        ["False unknowns", *share(quality.false_unknown), f"at most {(1 - keep) * 100:g}%"],
+    ]
+    print_table(["", "Measured", "95% interval", "Aim"], rows, title)
+
+
+def print_bench(result: BenchResult) -> None:
+    """One column for each file and provider."""
+    paths = {measurement.model for measurement in result.measurements}
+    names_differ = len({Path(path).name for path in paths}) == len(paths)
+    header = [f"{Path(m.model).name if names_differ else m.model} on {m.provider}" for m in result.measurements]
+    columns = [dict(_cells(measurement)) for measurement in result.measurements]
+    names = dict.fromkeys(name for column in columns for name in column)
+    rows = ([name, *(column.get(name, "") for column in columns)] for name in names)
+    machine = result.machine
+    title = f"{machine['cpu']}, {machine['cores']} cores, ONNX Runtime {machine['onnxruntime']}"
+    print_table(["", *header], rows, ", ".join([title, *machine.get("gpus", [])]))
+
+
+def _cells(measurement: Measurement) -> Iterator[tuple[str, str]]:
+    yield "Model", f"{measurement.metadata.method}, {measurement.metadata.precision}"
+    if quality := measurement.quality:
+        yield "Data", f"{measurement.data} ({quality.rows:,})"
+        yield "Accuracy", f"{quality.accuracy:.2%}"
+        if measurement.agreement is not None:
+            yield "Agrees with the trained model", f"{measurement.agreement:.2%}"
+        yield "ECE (noise floor)", f"{quality.ece:.4f} ({quality.ece_floor:.4f})"
+        yield "NLL, Brier", f"{quality.nll:.4f}, {quality.brier:.4f}"
+        yield "Coverage, set size", f"{quality.coverage:.1%}, {quality.set_size:.2f}"
+        yield "False unknowns", f"{quality.false_unknown:.1%}"
+        yield "Area under risk-coverage", f"{quality.aurc:.4f}"
+    for name, found in measurement.ood.items():
+        yield f"{name}: caught", f"{found.caught:.1%} of {found.rows:,}"
+        yield f"{name}: AUROC, AUPR", f"{found.auroc:.3f}, {found.aupr:.3f}"
+        yield f"{name}: FPR95 (ID positive)", f"{found.fpr95:.3f}"
+    yield "Timed input", " x ".join(map(str, measurement.input_shape))
+    for speed in measurement.speeds:
+        setting = f"Batch {speed.batch_size}, {speed.threads} thread{'s' * (speed.threads > 1)}"
+        yield f"{setting}: p50, p95, p99", f"{speed.p50_ms:.2f}, {speed.p95_ms:.2f}, {speed.p99_ms:.2f} ms"
+        yield f"{setting}: throughput", f"{speed.throughput:,.0f} a second"
+    yield "First call", f"{measurement.speeds[0].first_call_ms:.1f} ms"
+    yield "Peak memory at batch 1", f"{measurement.speeds[0].peak_memory_mb:.0f} MB"
+    yield "File size", f"{measurement.size_mb:.1f} MB"

@@ -1,0 +1,94 @@
+"""Running an exported file on arrays, images and tables."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voltakit.arrays import Ints, Pixels
+from voltakit.data.dataset import Images, Rows
+from voltakit.errors import VoltakitError
+from voltakit.progress import progress_bar
+from voltakit.runtime.batches import Batch, map_images, map_in_order, report_unreadable, stack_alike
+from voltakit.runtime.metadata import ONNX_KEY, Metadata
+from voltakit.runtime.outputs import OUTPUT_NAMES, Outputs
+from voltakit.runtime.providers import open_session
+from voltakit.runtime.threads import usable_cores
+
+TABLE_BATCH = 1024
+
+
+class Model(ABC):
+    """An exported file of either format, loaded on one provider."""
+
+    metadata: Metadata
+    provider: str
+    threads: int
+
+    @abstractmethod
+    def _run(self, batch: NDArray[Any]) -> Outputs: ...
+
+    def __call__(self, batch: NDArray[Any]) -> Outputs:
+        """Answer uint8 RGB images, [N, H, W, 3], or for a table model numbers, [N, D]."""
+        columns = self.metadata.columns
+        if columns is None:
+            wanted = "uint8 [N, H, W, 3]"
+            fits = batch.dtype == np.uint8 and batch.ndim == 4 and batch.shape[3] == 3
+        else:
+            wanted = f"numbers [N, {len(columns)}]"
+            fits = batch.dtype.kind in "fiub" and batch.shape[1:] == (len(columns),)
+        if not fits or not batch.size:
+            raise VoltakitError(f"The model takes {wanted}, and got {batch.dtype} {list(batch.shape)}.")
+        return self._run(np.ascontiguousarray(batch, np.uint8 if columns is None else np.float32))
+
+    def stream(self, inputs: Images | Rows) -> Iterator[Batch[Outputs | None]]:
+        """Answer any number of inputs, in order and in bounded memory."""
+        if isinstance(inputs, Rows) != (self.metadata.columns is not None):
+            takes, got = ("images", "a table") if isinstance(inputs, Rows) else ("a table", "images")
+            raise VoltakitError(f"This model takes {takes}, and was given {got}.")
+        # One-thread sessions share the cores among workers; wider ones need only one more to decode.
+        on_cpu = self.provider == "cpu"
+        workers = max(2, usable_cores() // self.threads) if on_cpu else usable_cores()
+        if isinstance(inputs, Rows):
+
+            def answer_rows(start: int) -> Batch[Outputs | None]:
+                values = inputs.values[start : start + TABLE_BATCH]
+                return Batch(np.arange(start, start + len(values)), self(values), {})
+
+            yield from map_in_order(answer_rows, range(0, len(inputs), TABLE_BATCH), workers)
+            return
+
+        def answer(pictures: Iterator[Pixels]) -> Outputs | None:
+            parts = [self(stack) for stack in stack_alike(pictures)]
+            return Outputs.join(parts) if parts else None
+
+        yield from map_images(inputs, answer, batch_size=4 if on_cpu else 32, workers=workers)
+
+    def answer_all(self, inputs: Images | Rows, title: str) -> tuple[Ints, Outputs]:
+        """Which inputs were readable, and their outputs."""
+        batches = []
+        with progress_bar(title, len(inputs)) as advance:
+            for batch in self.stream(inputs):
+                batches.append(batch)
+                advance(len(batch.indices) + len(batch.errors))
+        report_unreadable([error for batch in batches for error in batch.errors.values()], len(inputs))
+        outputs = Outputs.join([batch.result for batch in batches if batch.result is not None])
+        return np.concatenate([batch.indices for batch in batches]), outputs
+
+
+@final
+class Predictor(Model):
+    """An exported ONNX file, run by ONNX Runtime. It needs no torch."""
+
+    def __init__(self, path: str | Path, provider: str = "cpu", threads: int | None = None) -> None:
+        if not Path(path).is_file():
+            raise VoltakitError(f"The model file {path} does not exist.")
+        self.provider, self.threads = provider.lower(), threads or usable_cores()
+        self.session = open_session(Path(path), provider, self.threads)
+        self.metadata = Metadata.from_json(self.session.get_modelmeta().custom_metadata_map.get(ONNX_KEY), path)
+
+    def _run(self, batch: NDArray[Any]) -> Outputs:
+        return Outputs(*self.session.run(OUTPUT_NAMES, {self.metadata.input_name: batch}))

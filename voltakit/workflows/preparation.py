@@ -1,0 +1,144 @@
+"""From the user's data to features, class numbers and units that can be split."""
+
+import logging
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from voltakit.arrays import Digests, Floats, Ints, Names
+from voltakit.data.dataset import Column, Dataset, Images, Rows
+from voltakit.data.labels import class_numbers, sorted_classes
+from voltakit.data.load import load_dataset
+from voltakit.data.splits import find_units, split_rows
+from voltakit.data.wording import listing
+from voltakit.errors import VoltakitError
+from voltakit.features.backbones import Backbone
+from voltakit.features.engines import fastest_engine
+from voltakit.features.extraction import Extraction, extract
+from voltakit.methods.heads import Problem
+
+logger = logging.getLogger(__name__)
+
+RARE_CLASS = 10  # rows
+NATURAL_REPEATS = 10  # a table with this many rows for each distinct one repeats by nature, not by accident
+
+
+@dataclass(frozen=True)
+class Sources:
+    """The training data, then the test data if it is apart, each with a part for every row."""
+
+    datasets: list[Dataset]
+
+    @property
+    def columns(self) -> tuple[Column, ...] | None:
+        inputs = self.datasets[0].inputs
+        return inputs.columns if isinstance(inputs, Rows) else None
+
+
+@dataclass(frozen=True)
+class Prepared:
+    sources: Sources
+    classes: tuple[str, ...]
+    features: Floats
+    labels: Ints
+    digests: Digests
+    units: Ints
+    parts: Names
+    origins: Ints  # each row's place among the rows of the sources, joined
+    extracted: int
+
+    def problem(self, seed: int) -> Problem:
+        split = split_rows(self.labels, self.units, self.parts, seed)
+        return Problem(self.features, self.labels, len(self.classes), self.sources.columns, split)
+
+
+def open_sources(data: str | Path, test: str | Path | None, label: str | None, group: str | None) -> Sources:
+    training = load_dataset(data, label=label, group=group)
+    parts = np.full(len(training), "train") if training.parts is None else training.parts
+    if not (parts == "train").any():
+        raise VoltakitError(f"{data} has no train part. Add one, or give the folder that holds the class folders.")
+    if test is None and "test" not in parts and "val" in parts:
+        logger.info("There is no test part, so the validation part serves as the test.")
+        parts = np.where(parts == "val", "test", parts)
+    sources = Sources([replace(training, parts=parts)])
+    if test is not None:
+        held = load_dataset(test, label=training.label_column, group=group, columns=sources.columns).for_testing()
+        if isinstance(held.inputs, Rows) != isinstance(training.inputs, Rows):
+            raise VoltakitError("The data and --test must both be images or both be tables.")
+        kept = sources.datasets[0].take(np.flatnonzero(parts != "test"))
+        sources = Sources([kept, replace(held, parts=np.full(len(held), "test"))])
+    assert training.labels is not None
+    _check_classes(training.labels[parts != "test"])
+    return sources
+
+
+def featurise(inputs: Images | Rows, backbone: Backbone | None, device: torch.device) -> Extraction:
+    if isinstance(inputs, Rows):
+        digests = inputs.digests()
+        return Extraction(inputs.values, digests, digests, np.ones(len(inputs), bool), 0)
+    if backbone is None:
+        raise VoltakitError("A model of a table cannot be measured on images.")
+    return extract(inputs, fastest_engine(backbone, device))
+
+
+def prepare(sources: Sources, backbone: Backbone | None, device: torch.device) -> Prepared:
+    extractions = [featurise(dataset.inputs, backbone, device) for dataset in sources.datasets]
+
+    def joined(owners: list[Dataset] | list[Extraction], name: str) -> np.ndarray:
+        arrays = [getattr(owner, name) for owner in owners]
+        return np.asarray(arrays[0]) if len(arrays) == 1 else np.concatenate(arrays)
+
+    names, parts = joined(sources.datasets, "labels"), joined(sources.datasets, "parts")
+    readable = joined(extractions, "readable")
+    classes = sorted_classes(names[readable & (parts != "test")])
+    labels = class_numbers(names, classes)
+    if strangers := sorted_classes(names[readable & (labels < 0)]):
+        logger.warning("Left out of the test, as they are not in the training data: %s.", listing(strangers))
+    origins = np.flatnonzero(readable & (labels >= 0))
+    kept = slice(None) if len(origins) == len(labels) else origins  # a slice copies nothing
+
+    identities = np.unique(joined(extractions, "pictures")[kept], return_inverse=True)[1]
+    if sources.columns is not None and len(identities) >= NATURAL_REPEATS * (identities.max() + 1):
+        logger.info("The table has few distinct rows, so repeats are taken as separate observations.")
+        identities = np.arange(len(identities))
+    _report_duplicates(sources, origins, identities, labels[kept])
+    groups = None if sources.datasets[0].groups is None else joined(sources.datasets, "groups")[kept]
+    return Prepared(
+        sources,
+        classes,
+        features=joined(extractions, "features")[kept],
+        labels=labels[kept],
+        digests=joined(extractions, "digests")[kept],
+        units=find_units(identities, groups),
+        parts=parts[kept],
+        origins=origins,
+        extracted=sum(extraction.extracted for extraction in extractions),
+    )
+
+
+def _check_classes(names: Names) -> None:
+    classes, counts = np.unique(names, return_counts=True)
+    if len(classes) < 2:
+        raise VoltakitError(f"All rows have the class {listing(classes.tolist())}. Add rows of at least one other.")
+    if rare := classes[counts < RARE_CLASS].tolist():
+        logger.warning("Under %d rows, so they will be learned poorly: %s.", RARE_CLASS, listing(rare))
+
+
+def _report_duplicates(sources: Sources, origins: Ints, identities: Ints, labels: Ints) -> None:
+    first = np.unique(identities, return_index=True)[1][identities]
+    repeats = np.flatnonzero(first != np.arange(len(first)))
+    if len(repeats):
+        logger.info("%d rows repeat another. Copies stay on one side of every split.", len(repeats))
+
+    def name(row: int) -> str:
+        place, training = int(origins[row]), sources.datasets[0]
+        if place < len(training):
+            return training.inputs.name(place)
+        return sources.datasets[1].inputs.name(place - len(training))
+
+    conflicts = repeats[labels[repeats] != labels[first[repeats]]]
+    if len(conflicts):
+        examples = "; ".join(f"{name(first[row])} and {name(row)}" for row in conflicts[:5])
+        logger.warning("%d inputs stand twice with different labels, such as %s.", len(conflicts), examples)

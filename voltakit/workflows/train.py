@@ -1,0 +1,117 @@
+"""`train`: from data to a run folder."""
+
+import uuid
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+
+from voltakit.calibration.fitting import Policy, fit_constants, warn_of_few_rows
+from voltakit.data.load import SAMPLE
+from voltakit.data.splits import Role
+from voltakit.deploy.decision import Decision
+from voltakit.errors import VoltakitError
+from voltakit.evaluation.metrics import Quality, quality
+from voltakit.features.backbones import load_backbone
+from voltakit.features.devices import resolve_device
+from voltakit.methods.head import signal_shares
+from voltakit.methods.heads import Heads, train_best
+from voltakit.methods.registry import find_method
+from voltakit.storage import staged
+from voltakit.workflows.preparation import open_sources, prepare
+from voltakit.workflows.runs import RUNS, Record, RunRows, write_run
+from voltakit.workflows.trained import Trained
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    run: Path
+    method: str
+    backbone: str | None
+    classes: tuple[str, ...]
+    rows: dict[str, int]  # for each role: fit, tune, calibrate, test, unused
+    folds: int  # 0 unless the data was small enough to be cross-fitted
+    extracted: int  # images that were not in the cache
+    policy: Policy
+    test: Quality | None  # None where the data is too small to spare a test row
+
+
+def train(
+    data: str | Path = SAMPLE,
+    *,
+    test: str | Path | None = None,
+    label: str | None = None,
+    method: str = "volta",
+    backbone: str = "balanced",
+    weights: str | Path | None = None,
+    group: str | None = None,
+    keep: float = 0.95,
+    coverage: float = 0.9,
+    per_class: bool = False,
+    calibrator: str | None = None,
+    score: str | None = None,
+    set_score: str | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    out: str | Path | None = None,
+) -> TrainResult:
+    """Train a head, calibrate it on held-out rows, measure it on the test rows, and write a new run folder."""
+    chosen = find_method(method)
+    policy = chosen.policy(calibrator, score, set_score).with_changes(keep=keep, coverage=coverage, per_class=per_class)
+    torch_device = resolve_device(device)
+    if not 0 <= seed < 2**32:
+        raise VoltakitError(f"The seed must be from 0 to {2**32 - 1}, not {seed}.")
+    run_id = uuid.uuid4().hex
+    folder = Path(out) if out else RUNS / f"{datetime.now():%Y%m%d-%H%M%S}-{method}-{run_id[:4]}"
+    if folder.is_file() or (folder.exists() and any(folder.iterdir())):
+        raise VoltakitError(f"{folder} already exists, and a run never overwrites anything. Choose another --out.")
+
+    sources = open_sources(data, test, label, group)
+    embedder = None if sources.columns else load_backbone(backbone, Path(weights) if weights else None)
+    prepared = prepare(sources, embedder, torch_device)
+    problem = prepared.problem(seed)
+    split, joined = problem.split, policy.score == "joined"
+    if joined:
+        policy = policy.with_changes(signal_shares=signal_shares(len(split.rows(Role.FIT))))
+
+    candidates = [problem.trainers(recipe, seed, torch_device) for recipe in problem.recipes()]
+    heads = train_best(candidates, problem, lambda trainers: Heads.train(chosen.build, trainers, joined))
+    held_out, decision = heads.validate(problem), Decision(policy)
+    constants = fit_constants(held_out, policy, decision.decide)
+    warn_of_few_rows(held_out, policy, prepared.classes)
+
+    tested, predictions, measured = split.rows(Role.TEST), np.full(len(problem.labels), -1, np.int32), None
+    if len(tested):
+        outputs, _ = decision.decide(heads.shipped.read(problem.features[tested]), constants)
+        predictions[tested], measured = outputs.label, quality(outputs, problem.labels[tested])
+
+    record = Record(
+        id=run_id,
+        created=datetime.now(UTC).isoformat(timespec="microseconds"),
+        method=method,
+        seed=seed,
+        classes=prepared.classes,
+        policy=policy,
+        sources=[dataset.source for dataset in sources.datasets],
+        label_column=sources.datasets[0].label_column,
+        columns=sources.columns,
+        backbone=None if embedder is None else asdict(embedder.spec),
+        shapes=[asdict(shape) for shape in heads.shapes],
+        test=None if measured is None else asdict(measured),
+    )
+    with staged(folder) as draft:
+        draft.mkdir()
+        Trained(embedder, heads).save(draft)
+        write_run(draft, record, RunRows(prepared.digests, problem.labels, split, predictions))
+    return TrainResult(
+        run=folder,
+        method=method,
+        backbone=None if embedder is None else f"{embedder.spec.name}@{embedder.spec.size}",
+        classes=prepared.classes,
+        rows={role.name.lower(): len(split.rows(role)) for role in Role},
+        folds=split.fold_count,
+        extracted=prepared.extracted,
+        policy=policy,
+        test=measured,
+    )
