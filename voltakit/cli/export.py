@@ -12,6 +12,10 @@ def export(
     run: Annotated[Path | None, Argument(help="A run folder. Default: the newest under runs/.")] = None,
     format: Annotated[Literal["onnx", "torchscript"], Option(help="The kind of file.")] = "onnx",
     out: Annotated[Path | None, Option(help="The file to write. Default: in the run folder.")] = None,
+    kit: Annotated[
+        Literal["python", "cpp", "node", "web", "libtorch"] | None,
+        Option(help="Also write a small working app for this runtime, beside the file."),
+    ] = None,
     keep: Annotated[float | None, Option(help=f"{options.KEEP} Default: the run's.")] = None,
     coverage: Annotated[float | None, Option(help=f"{options.COVERAGE} Default: the run's.")] = None,
     per_class: Annotated[bool | None, Option(help=options.PER_CLASS)] = None,
@@ -31,5 +35,7 @@ def export(
             f"{checked.rows} inputs; probabilities differ by at most {checked.largest_difference:.0e}",
         ],
     ]
+    if result.kit_files:
+        rows.append([f"The {kit} kit", f"{result.path.with_name('README.md')} says how to run it"])
     print_table(None, rows, f"Wrote {result.path} ({result.size_bytes / 1e6:.1f} MB, {metadata.precision})")
     suggest("bench", result.path)

@@ -14,6 +14,7 @@ from voltakit.calibration.fitting import fit_constants, warn_of_few_rows
 from voltakit.data.dataset import Images, Rows
 from voltakit.deploy.classifier import Classifier
 from voltakit.deploy.decision import Decision
+from voltakit.deploy.kits import check_kit, write_kit
 from voltakit.deploy.onnx_file import write_onnx
 from voltakit.deploy.torchscript import check_supported, write_torchscript
 from voltakit.deploy.verification import Verification, verify
@@ -39,6 +40,7 @@ class ExportResult:
     size_bytes: int
     metadata: Metadata
     verification: Verification
+    kit_files: list[Path]
 
 
 def export(
@@ -46,6 +48,7 @@ def export(
     *,
     format: str = "onnx",
     out: str | Path | None = None,
+    kit: str | None = None,
     keep: float | None = None,
     coverage: float | None = None,
     per_class: bool | None = None,
@@ -54,6 +57,7 @@ def export(
     """Write a run as one file, calibrated on that graph's own outputs and checked against the trained model.
 
     `run` defaults to the newest under `runs/`. `data` is the training data, if it has moved.
+    `kit` names a starter app to write beside the file.
     """
     check_choice("format", format, SUFFIXES)
     if format == "torchscript":
@@ -62,6 +66,8 @@ def export(
     record, rows = found.record, found.rows()
     policy = record.policy.with_changes(keep=keep, coverage=coverage, per_class=per_class)
     path = _target(Path(out) if out else found.folder, format)
+    if kit is not None:
+        check_kit(kit, format, record.columns is not None, path.parent)
     held, inputs = Recall(found, data).find(rows.split.held_out(), source=0)
     trained = Trained.load(found)
     backbone, heads = trained.backbone, trained.heads
@@ -99,7 +105,8 @@ def export(
             write_torchscript(classifier, torch.from_numpy(next(iter(_samples(inputs)))), metadata, draft)
         verification = verify(open_model(draft), classifier, _samples(inputs))
     found.note_export(path)
-    return ExportResult(path, path.stat().st_size, metadata, verification)
+    kit_files = [] if kit is None else write_kit(kit, path)
+    return ExportResult(path, path.stat().st_size, metadata, verification, kit_files)
 
 
 def _target(out: Path, format: str) -> Path:

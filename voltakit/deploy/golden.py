@@ -1,0 +1,80 @@
+"""A made-up input, and what a saved file answers to it. No training data goes into either."""
+
+import io
+import json
+import math
+from collections.abc import Sequence
+from itertools import compress
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from voltakit.arrays import Floats, Pixels
+from voltakit.data.dataset import Column
+from voltakit.runtime.outputs import Outputs
+from voltakit.runtime.predictor import Model
+
+EXPECTED = "golden-expected.jsonl"
+PICTURE_SIZE = (240, 320)  # not square, so that swapped sides show
+TABLE_ROWS = 4
+
+
+def input_name(is_table: bool) -> str:
+    return "golden-input.json" if is_table else "golden-input.png"
+
+
+def golden_files(model: Model, fixed_shape: Sequence[int] | None) -> dict[str, bytes]:
+    columns = model.metadata.columns
+    file = input_name(columns is not None)
+    if columns is None:
+        pixels = _picture(*(fixed_shape[1:3] if fixed_shape else PICTURE_SIZE))
+        Image.fromarray(pixels).save(stream := io.BytesIO(), "PNG")  # lossless: every decoder gives these pixels
+        content, outputs, names = stream.getvalue(), model(pixels[None]), [file]
+    else:
+        values = _table(columns)
+        rows = [{column.name: _cell(column, row[place]) for place, column in enumerate(columns)} for row in values]
+        content, outputs = (json.dumps(rows, indent=2) + "\n").encode(), model(values)
+        names = [f"{file}:{number + 1}" for number in range(len(rows))]
+    answers = [{"input": name} | _answer(outputs, row, model.metadata.classes) for row, name in enumerate(names)]
+    return {file: content, EXPECTED: "".join(json.dumps(answer) + "\n" for answer in answers).encode()}
+
+
+def _picture(height: int, width: int) -> Pixels:
+    """Blotches of colour over a ramp: flipping it, or swapping its channels, changes the answer."""
+    blotches = Image.fromarray(np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8))
+    smooth = np.asarray(blotches.resize((width, height), Image.Resampling.BICUBIC))
+    ramp = np.linspace((230, 150, 30), (90, 110, 100), height)[:, None]
+    return np.asarray((smooth + ramp) / 2, np.uint8)
+
+
+def _table(columns: Sequence[Column]) -> Floats:
+    """Each row has more missing cells than the last. Those of mostly missing cells suit a table of any scale."""
+    rng = np.random.default_rng(0)
+    cells = [
+        rng.integers(0, len(column.categories), TABLE_ROWS) if column.categories else rng.integers(1, 9, TABLE_ROWS) / 4
+        for column in columns
+    ]
+    values = np.stack(cells, axis=1).astype(np.float32)
+    for row, filled in enumerate(np.linspace(len(columns), 0, TABLE_ROWS).round().astype(int)):
+        values[row, rng.permutation(len(columns))[filled:]] = np.nan
+    return values
+
+
+def _cell(column: Column, value: float) -> str | float | None:
+    if math.isnan(value):
+        return None
+    return column.categories[int(value)] if column.categories else float(value)
+
+
+def _answer(outputs: Outputs, row: int, classes: Sequence[str]) -> dict[str, Any]:
+    """In the form of `predict --json`, which every kit prints too."""
+    score = outputs.ood_score[row].item()
+    return {
+        "label": classes[outputs.label[row]],
+        "confidence": outputs.confidence[row].item(),
+        "probabilities": dict(zip(classes, outputs.probabilities[row].tolist(), strict=True)),
+        "ood_score": score if math.isfinite(score) else None,
+        "is_unknown": outputs.is_unknown[row].item(),
+        "prediction_set": list(compress(classes, outputs.prediction_set[row])),
+    }
