@@ -26,7 +26,9 @@ def train(
         Literal["joined", "own", "top-probability"] | None,
         Option(help="The OOD score. Default: the method's."),
     ] = None,
-    set_score: Annotated[Literal["lac", "aps", "raps"], Option(help="The conformal score.")] = "lac",
+    set_score: Annotated[
+        Literal["lac", "aps", "raps"] | None, Option(help="The conformal score. Default: the method's.")
+    ] = None,
     seed: Annotated[int, Option(help="Decides the splits and the training.")] = 0,
     device: options.Device = "auto",
     out: Annotated[Path | None, Option(help="A new folder for the run. Default: one under runs/.")] = None,

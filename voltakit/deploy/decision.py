@@ -7,11 +7,11 @@ from torch import Tensor, nn
 
 from voltakit.arrays import Floats
 from voltakit.calibration.fitting import Constants, Policy, Readout
+from voltakit.methods.conformal import conformal_scores
 from voltakit.runtime.outputs import OUTPUT_NAMES, Outputs
 
 DECISION_OUTPUTS = [*OUTPUT_NAMES, "set_scores"]
 MOST_ADAPTATION = 2.0  # of log T: only cues far outside the tuning rows' reach it
-RAPS_PENALTY, RAPS_FREE_RANKS = 0.01, 2
 
 
 @final
@@ -48,7 +48,7 @@ class Decision(nn.Module):
         ood_score = ((signals - score_centre) * score_weights).sum(1) + excess
         is_unknown = (ood_score > unknown_threshold) | ood_score.isnan() | ood_score.isinf()
 
-        set_scores = self.set_scores(probabilities)
+        set_scores = conformal_scores(probabilities, self.set_score)
         prediction_set = (set_scores <= conformal_threshold) | is_label
         return (
             probabilities,
@@ -59,19 +59,6 @@ class Decision(nn.Module):
             prediction_set,
             set_scores,
         )
-
-    def set_scores(self, probabilities: Tensor) -> Tensor:
-        """Each class's conformal score: LAC (Sadinle 2019), APS (Romano 2020) or RAPS (Angelopoulos 2021).
-
-        APS and RAPS count half of a class's own mass where the papers draw a random share of it.
-        """
-        if self.set_score == "lac":
-            return 1 - probabilities
-        ordered, order = probabilities.sort(dim=1, descending=True)
-        scores = ordered.cumsum(1) - ordered / 2
-        if self.set_score == "raps":
-            scores = scores + RAPS_PENALTY * (torch.ones_like(ordered).cumsum(1) - RAPS_FREE_RANKS).clamp_min(0)
-        return torch.zeros_like(scores).scatter(1, order, scores)
 
     def decide(self, readout: Readout, constants: Constants) -> tuple[Outputs, Floats]:
         arrays = readout.arrays() | constants.arrays()

@@ -22,8 +22,17 @@ LEAST_SHRINKAGE, MOST_SHRINKAGE = 0.01, 0.5
 class ClassDistance(Fitted):
     centre: Tensor
     whitening: Tensor
-    means: Tensor  # whitened, [D, classes seen]
+    means: Tensor  # whitened, [D, K]
     between: Tensor
+
+    @classmethod
+    def blank(cls, size: int, classes: int) -> Self:
+        """Of the right shapes to load a fitted state into."""
+        shapes = {"centre": [size], "whitening": [size, size], "means": [size, classes]}
+        return cls(
+            **{name: torch.zeros(shape) for name, shape in shapes.items()},
+            between=torch.zeros(size, min(size, classes)),
+        )
 
     @classmethod
     def fit(cls, batches: Iterable[tuple[Tensor, Tensor]], classes: int) -> Self:
@@ -37,9 +46,10 @@ class ClassDistance(Fitted):
             parts = [members.sum(0), members.T @ shifted, shifted.T @ shifted]
             totals = [total + part for total, part in zip(totals, parts, strict=True)] if totals else parts
         counts, sums, products = (total.cpu() for total in totals)
-        counts, sums = counts[counts > 0, None], sums[counts > 0]
+        counts = counts[:, None]
         rows, size = float(counts.sum()), len(products)
-        means, centre = sums / counts, sums.sum(0) / rows
+        commonest = counts.argmax()  # it stands in for a class that has no rows here
+        means, centre = torch.where(counts > 0, sums / counts, sums[commonest] / counts[commonest]), sums.sum(0) / rows
         covariance = (products - sums.T @ means) / rows
 
         # Towards a sphere of the same trace, so that the scale of the points does not matter.

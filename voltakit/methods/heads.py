@@ -17,7 +17,7 @@ from voltakit.data.splits import Role, Split
 from voltakit.methods.distance import ClassDistance
 from voltakit.methods.encodings import WIDE, EmbeddingEncoding, Encoding, TableEncoding
 from voltakit.methods.head import Head
-from voltakit.methods.network import Network, Shape
+from voltakit.methods.network import Build, Shape
 from voltakit.methods.training import Recipe, Trainer
 
 EMBEDDING_RECIPES = [Recipe(hidden=(1024,), epochs=10, noise=0.55, fewest_steps=150)]
@@ -76,12 +76,10 @@ class Heads:
         return self.heads[0]
 
     @classmethod
-    def train(cls, build: Callable[[Shape], Network], trainers: list[Trainer], joined: bool) -> Self:
+    def train(cls, build: Build, trainers: list[Trainer], joined: bool) -> Self:
         heads = []
         for trainer in trainers:
-            with trainer.seeded():
-                network = build(trainer.shape).to(trainer.features.device)
-                network.fit(trainer)
+            network = trainer.trained(build)
             points = ((encoded.geometry, labels) for encoded, labels in trainer.in_order())
             distance = ClassDistance.fit(points, trainer.shape.classes) if joined else None
             heads.append(Head(copy.deepcopy(trainer.encoding), network, distance).cpu().requires_grad_(False))
@@ -102,9 +100,7 @@ class Heads:
         return {name: tensor.contiguous() for name, tensor in torch.nn.ModuleList(self.heads).state_dict().items()}
 
     @classmethod
-    def restore(
-        cls, build: Callable[[Shape], Network], shapes: list[Shape], table: bool, state: dict[str, Tensor]
-    ) -> Self:
+    def restore(cls, build: Build, shapes: list[Shape], table: bool, state: dict[str, Tensor]) -> Self:
         def under(prefix: str) -> dict[str, Tensor]:
             return {name.removeprefix(prefix): value for name, value in state.items() if name.startswith(prefix)}
 

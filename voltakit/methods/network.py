@@ -1,7 +1,8 @@
 """What a method is: a network from encoded features to logits, with a way to train it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, final
 
@@ -40,6 +41,9 @@ class Network(nn.Module, ABC):
     def fit(self, trainer: "Trainer") -> None: ...
 
 
+Build = Callable[[Shape], Network]
+
+
 @final
 class Encoder(nn.Module):
     """The perceptron that every method shares, so that they differ only in what is particular to them."""
@@ -54,8 +58,27 @@ class Encoder(nn.Module):
         self.hidden = nn.Sequential(*layers)
         self.project = nn.Linear(width, shape.embedding)
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        if self.training and inputs.is_cpu and has_fast_bfloat16():
-            with torch.autocast("cpu", torch.bfloat16):
-                return torch.as_tensor(self.project(self.hidden(inputs))).float()
-        return torch.as_tensor(self.project(self.hidden(inputs)))
+    def forward(self, inputs: Tensor, masks: Sequence[Tensor] = ()) -> Tensor:
+        """`masks`, if given, multiply the hidden layers' outputs, one each."""
+        with fast_training(self, inputs):
+            for index, layer in enumerate(self.hidden):
+                inputs = layer(inputs)
+                if masks and isinstance(layer, nn.GELU):
+                    inputs = inputs * masks[index // 3]
+            embedding: Tensor = self.project(inputs)
+        return embedding.float()
+
+
+def fast_training(module: nn.Module, inputs: Tensor) -> AbstractContextManager[object]:
+    """bfloat16 while training on a CPU that has it. On a GPU a head is too small to gain."""
+    if module.training and inputs.is_cpu and has_fast_bfloat16():
+        return torch.autocast("cpu", torch.bfloat16)
+    return nullcontext()
+
+
+def average_samples(logits: Tensor, embedding: Tensor) -> Verdict:
+    """From [samples, N, K] logits: the log of the mean probabilities, scored by mutual information."""
+    log_probabilities = logits.log_softmax(2)
+    probabilities = log_probabilities.exp()
+    log_mean = (probabilities.mean(0) + 1e-30).log()
+    return Verdict(log_mean, embedding, score=(probabilities * (log_probabilities - log_mean)).sum(2).mean(0))

@@ -1,11 +1,20 @@
 """Every method by name. A new one is a file beside this and a line here."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
-from voltakit.calibration.fitting import Calibrator, Policy, Score
+from voltakit.calibration.fitting import Calibrator, Policy, Score, SetScore
 from voltakit.errors import check_choice
-from voltakit.methods.network import Network, Shape
+from voltakit.methods.energy import Energy
+from voltakit.methods.ensemble import Ensemble
+from voltakit.methods.epinet import Epinet
+from voltakit.methods.evidential import Evidential
+from voltakit.methods.hyperbolic import Hyperbolic
+from voltakit.methods.mahalanobis import Mahalanobis
+from voltakit.methods.mc_dropout import McDropout
+from voltakit.methods.network import Build
+from voltakit.methods.softmax import Softmax
+from voltakit.methods.swag import Swag
+from voltakit.methods.taylor_sensus import TaylorSensus
 from voltakit.methods.volta import Volta
 
 
@@ -13,19 +22,32 @@ from voltakit.methods.volta import Volta
 class Method:
     """A network, and what it ships with unless the user says otherwise."""
 
-    build: Callable[[Shape], Network]
+    build: Build
     score: Score = "top-probability"
     calibrator: Calibrator = "scalar"
+    set_score: SetScore = "lac"
 
     def policy(self, calibrator: str | None = None, score: str | None = None, set_score: str | None = None) -> Policy:
         if score == "own" and self.score != "own":  # a method with no score of its own has its top probability
             score = "top-probability"
-        default = Policy(calibrator=self.calibrator, score=self.score)
+        default = Policy(calibrator=self.calibrator, score=self.score, set_score=self.set_score)
         return default.with_changes(calibrator=calibrator, score=score, set_score=set_score)
 
 
 METHODS = {
     "volta": Method(Volta, "joined", "adaptive"),
+    "softmax": Method(Softmax, calibrator="none"),
+    "temperature": Method(Softmax),
+    "mc-dropout": Method(McDropout, "own"),
+    "swag": Method(Swag, "own"),
+    "ensemble": Method(Ensemble, "own"),
+    "energy": Method(Energy, "own"),
+    "mahalanobis": Method(Mahalanobis, "own"),
+    "hyperbolic": Method(Hyperbolic),
+    "epinet": Method(Epinet, "own"),
+    "evidential": Method(Evidential, "own"),
+    "taylor-sensus": Method(TaylorSensus),
+    "conformal": Method(Softmax, set_score="aps"),
 }
 
 

@@ -1,7 +1,7 @@
 """The one training loop, on tensors that stay on the device."""
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from voltakit.methods.encodings import Encoded, Encoding
-from voltakit.methods.network import Shape
+from voltakit.methods.network import Build, Network, Shape
 from voltakit.progress import progress_bar
 
 NOISE_ROWS = 4096  # drawing fresh noise for every step would cost as much as the step
@@ -53,22 +53,26 @@ class Trainer:
     steps: int
     seed: int
     title: str = "Training"
-    shared: dict[str, nn.Module] = field(default_factory=dict)
+    networks: dict[Build, Network] = field(default_factory=dict)
 
-    @contextmanager
-    def seeded(self, offset: int = 0) -> Iterator[None]:
-        """Random draws inside depend on the seed alone, and leave the caller's generators as they were."""
-        with torch.random.fork_rng([self.features.device] if self.features.is_cuda else []):
-            torch.manual_seed(self.seed * 1009 + offset)
-            yield
+    def trained(self, build: Build) -> Network:
+        """A copy of the network that `build` makes, trained once however many methods ask for it."""
+        if build not in self.networks:
+            # Its draws depend on the seed alone, and leave the caller's generators as they were.
+            with torch.random.fork_rng([self.features.device] if self.features.is_cuda else []):
+                torch.manual_seed(self.seed)
+                network = build(self.shape).to(self.features.device)
+                network.fit(self)
+            self.networks[build] = network.eval()
+        return copy.deepcopy(self.networks[build])
 
-    def batches(self, steps: int) -> Iterator[Batch]:
-        """Shuffled, encoded and noised batches."""
-        device, size = self.features.device, self.recipe.batch_size(len(self.rows))
+    def batches(self, steps: int, members: int = 1) -> Iterator[Batch]:
+        """Shuffled, encoded and noised batches, with a batch's worth of rows for each member."""
+        device, size = self.features.device, members * self.recipe.batch_size(len(self.rows))
         noise = self.recipe.noise * torch.randn(NOISE_ROWS + size, self.shape.inputs, device=device)
         order = self.rows[:0]
         for step, start in enumerate(torch.randint(NOISE_ROWS, (steps,)).tolist()):
-            if len(order) < size:
+            while len(order) < size:
                 order = torch.cat([order, self.rows[torch.randperm(len(self.rows), device=device)]])
             chosen, order = order[:size], order[size:]
             inputs = self.encoding(self.features.index_select(0, chosen)).inputs
@@ -79,7 +83,9 @@ class Trainer:
         for chosen in self.rows.split(PASS_ROWS):
             yield self.encoding(self.features.index_select(0, chosen)), self.labels[chosen]
 
-    def optimise(self, module: nn.Module, loss: Callable[[Batch], Tensor], budget: float = 1.0) -> None:
+    def optimise(
+        self, module: nn.Module, loss: Callable[[Batch], Tensor], budget: float = 1.0, members: int = 1
+    ) -> None:
         """AdamW over one cycle, for `budget` times the recipe's steps."""
         steps = max(20, round(budget * self.steps))
         parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
@@ -91,16 +97,21 @@ class Trainer:
         schedule = torch.optim.lr_scheduler.OneCycleLR(
             optimiser, self.recipe.learning_rate, steps, pct_start=WARM_UP_SHARE, cycle_momentum=False
         )
-        for _ in self.descend(module, loss, optimiser, steps):
+        for _ in self.descend(module, loss, optimiser, steps, members):
             schedule.step()
 
     def descend(
-        self, module: nn.Module, loss: Callable[[Batch], Tensor], optimiser: torch.optim.Optimizer, steps: int
+        self,
+        module: nn.Module,
+        loss: Callable[[Batch], Tensor],
+        optimiser: torch.optim.Optimizer,
+        steps: int,
+        members: int = 1,
     ) -> Iterator[int]:
         """Take so many steps, yielding after each."""
         module.train()
         with progress_bar(self.title, steps) as advance:
-            for step, batch in enumerate(self.batches(steps)):
+            for step, batch in enumerate(self.batches(steps, members)):
                 optimiser.zero_grad()
                 loss(batch).backward()
                 optimiser.step()

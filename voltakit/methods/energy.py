@@ -1,0 +1,26 @@
+"""Energy (Liu et al. 2020), on the plain network's unscaled logits f.
+
+score = −log Σ_k exp f_k
+"""
+
+from typing import final
+
+from torch import Tensor
+
+from voltakit.methods.network import Network, Shape, Verdict
+from voltakit.methods.softmax import Softmax
+from voltakit.methods.training import Trainer
+
+
+@final
+class Energy(Network):
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.plain: Network = Softmax(shape)
+
+    def forward(self, inputs: Tensor) -> Verdict:
+        verdict: Verdict = self.plain(inputs)
+        return verdict._replace(score=-verdict.logits.logsumexp(1))
+
+    def fit(self, trainer: Trainer) -> None:
+        self.plain = trainer.trained(Softmax)

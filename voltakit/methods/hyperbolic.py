@@ -1,0 +1,50 @@
+"""Hyperbolic prototypes (Khrulkov et al. 2020), with feature clipping (Guo et al. 2022).
+
+    u = exp₀(clip(h)),   logit_k = −d(u, p_k) / τ     on the Poincaré ball of curvature −c
+
+The prototypes are learned in the tangent space at the origin, so the ordinary optimiser serves.
+"""
+
+import math
+from typing import final
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from voltakit.methods.network import Encoder, Network, Shape, Verdict
+from voltakit.methods.training import Trainer
+
+CURVATURE = 0.5
+LONGEST = 2.0  # near the ball's rim gradients vanish and float32 fails
+FIRST_TEMPERATURE = 0.2
+
+
+def to_ball(tangent: Tensor) -> Tensor:
+    length = tangent.norm(dim=1, keepdim=True).clamp_min(1e-6)
+    root = math.sqrt(CURVATURE)
+    return torch.tanh(root * length.clamp_max(LONGEST)) * tangent / (root * length)
+
+
+def ball_distances(points: Tensor, others: Tensor) -> Tensor:
+    squares, other_squares = points.square().sum(1, keepdim=True), others.square().sum(1)
+    gaps = (squares + other_squares - 2 * (points @ others.T)).clamp_min(1e-6)
+    excess = 2 * CURVATURE * gaps / ((1 - CURVATURE * squares) * (1 - CURVATURE * other_squares))
+    return (1 + excess + (excess * (excess + 2)).sqrt()).log() / math.sqrt(CURVATURE)  # acosh(1 + excess)
+
+
+@final
+class Hyperbolic(Network):
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.encoder = Encoder(shape)
+        self.prototypes = nn.Parameter(torch.randn(shape.classes, shape.embedding) / math.sqrt(shape.embedding))
+        self.log_temperature = nn.Parameter(torch.tensor(math.log(FIRST_TEMPERATURE)))
+
+    def forward(self, inputs: Tensor) -> Verdict:
+        embedding = self.encoder(inputs)
+        distances = ball_distances(to_ball(embedding), to_ball(self.prototypes))
+        return Verdict(-distances / self.log_temperature.exp(), embedding)
+
+    def fit(self, trainer: Trainer) -> None:
+        trainer.optimise(self, lambda batch: functional.cross_entropy(self(batch.inputs).logits, batch.labels))
