@@ -26,4 +26,5 @@ class Classifier(nn.Module):
         return dict(zip(OUTPUT_NAMES, self.decision(*readout, *self.fitted.buffers()), strict=False))
 
     def features(self, raw: Tensor) -> Tensor:
-        return raw if self.backbone is None else torch.as_tensor(self.backbone(raw))
+        features: Tensor = raw if self.backbone is None else self.backbone(raw)
+        return features
