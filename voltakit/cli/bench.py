@@ -24,26 +24,44 @@ def bench(
     batch_size: Annotated[list[int] | None, Option(help="To time besides batch 1. May be repeated.")] = None,
     threads: Annotated[list[int] | None, Option(help="Default: all cores. May be repeated.")] = None,
     seconds: Annotated[float, Option(help="How long each timing runs.")] = 2.0,
+    require: Annotated[
+        list[str] | None, Option(help="Fail unless a figure meets a limit, such as 'ece<=0.02'. May be repeated.")
+    ] = None,
+    report: Annotated[Path | None, Option(help="Also write one HTML page that works offline.")] = None,
+    examples: Annotated[
+        bool, Option("--examples", help="Show the most confident mistakes, with their pictures, in the report.")
+    ] = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Measure calibration, OOD detection and speed of exported files."""
+    from voltakit.evaluation.results import BenchResult, UnmetRequirementsError
     from voltakit.report.tables import print_bench
 
-    result = voltakit.bench(
-        models or (),
-        data=data,
-        label=label,
-        ood=ood or (),
-        shift=shift,
-        shift_rows=shift_rows,
-        providers=provider or "cpu",
-        batch_sizes=batch_size or (),
-        threads=threads or (),
-        seconds=seconds,
-    )
-    if as_json:
-        print(json.dumps(result.to_dict(), indent=2))
-    else:
-        print_bench(result)
+    def show(result: BenchResult) -> None:
+        if as_json:
+            print(json.dumps(result.to_dict(), indent=2))
+        else:
+            print_bench(result)
+
+    try:
+        result = voltakit.bench(
+            models or (),
+            data=data,
+            label=label,
+            ood=ood or (),
+            shift=shift,
+            shift_rows=shift_rows,
+            providers=provider or "cpu",
+            batch_sizes=batch_size or (),
+            threads=threads or (),
+            seconds=seconds,
+            require=require or (),
+            report=report,
+            examples=examples,
+        )
+    except UnmetRequirementsError as unmet:
+        show(unmet.result)
+        raise
+    show(result)
     first = result.measurements[0]
     suggest("predict", first.model, "rows.csv" if first.metadata.columns else "photo.jpg")

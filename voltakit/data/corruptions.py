@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw, ImageFilter
 
 from voltakit.arrays import Floats, Pixels
 
-VERSION = 1  # part of each corrupted image's digest: raise it with any change to the pixels made here
+VERSION = 2  # part of each corrupted image's digest: raise it with any change to the pixels made here
 SMALLEST_SIDE, LARGEST_SIDE = 32, 224
 SEVERITIES = range(1, 6)
 
@@ -67,7 +67,7 @@ def _glass_blur(square: Pixels, reach: float, rng: Generator) -> Pixels:
     side = len(square)
     down, across = np.rint(np.indices((side, side)) + rng.uniform(-reach, reach, (2, side, side))).clip(0, side - 1)
     scattered = Image.fromarray(square[down.astype(int), across.astype(int)])
-    return np.asarray(scattered.filter(ImageFilter.GaussianBlur(reach / 4)))
+    return np.asarray(scattered.filter(ImageFilter.GaussianBlur(0.25 + side / 300)))
 
 
 def _motion_blur(square: Pixels, length: float, rng: Generator) -> Floats:

@@ -1,14 +1,27 @@
 """What `bench` returns."""
 
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field, fields, replace
+from statistics import fmean
 from typing import Any
 
 from voltakit.arrays import Ints
 from voltakit.data.dataset import Images, Rows
+from voltakit.errors import VoltakitError
 from voltakit.evaluation.latency import Speed
 from voltakit.evaluation.metrics import Detection, Quality
 from voltakit.runtime.metadata import Metadata
 from voltakit.runtime.outputs import Outputs
+
+WORST_OF = {"auroc": min, "aupr": min, "fpr95": max, "caught": min}  # over the unfamiliar sets
+TIMED_FIGURES = ("p50_ms", "p95_ms", "p99_ms", "first_call_ms", "peak_memory_mb")
+FIGURE_NAMES = (
+    *(entry.name for entry in fields(Quality)),
+    *WORST_OF,
+    *TIMED_FIGURES,
+    *("throughput", "size_mb", "agreement"),
+)
+SHIFT_FIGURES = ("accuracy", "ece", "ece_floor", "coverage", "false_unknown")
 
 
 @dataclass(frozen=True)
@@ -31,6 +44,17 @@ class ShiftPoint:
     quality: Quality  # its `false_unknown` is the share of shifted input called unknown
 
 
+def by_severity(points: Iterable[ShiftPoint]) -> dict[int, dict[str, float]]:
+    """Each of SHIFT_FIGURES at each severity, as the mean over the points: kinds, and any seeds."""
+    groups: dict[int, list[Quality]] = {}
+    for point in points:
+        groups.setdefault(point.severity, []).append(point.quality)
+    return {
+        severity: {name: fmean(getattr(quality, name) for quality in groups[severity]) for name in SHIFT_FIGURES}
+        for severity in sorted(groups)
+    }
+
+
 @dataclass(frozen=True)
 class Measurement:
     """One file on one provider."""
@@ -45,16 +69,17 @@ class Measurement:
     agreement: float | None  # the share of test rows with the trained model's label, where its run is at hand
     ood: dict[str, Detection]
     input_shape: tuple[int, ...]  # of the input that was timed
-    speeds: list[Speed]  # for each thread count and batch size; the first is at batch 1
+    speeds: list[Speed]  # for each thread count and batch size; the first is at batch 1, or the file's fixed size
     shift: list[ShiftPoint] = field(default_factory=list)
     evidence: Evidence | None = field(default=None, repr=False)
 
     def figures(self) -> dict[str, Any]:
-        """The headline figures under one flat set of names."""
-        alone = self.speeds[0]
+        """The headline figures under one flat set of names. Those of OOD detection are the worst set's."""
+        alone, sets = self.speeds[0], self.ood.values()
         return (
             ({} if self.quality is None else asdict(self.quality))
-            | {name: getattr(alone, name) for name in ("p50_ms", "p95_ms", "p99_ms", "first_call_ms", "peak_memory_mb")}
+            | {name: worst(getattr(one, name) for one in sets) for name, worst in WORST_OF.items() if sets}
+            | {name: getattr(alone, name) for name in TIMED_FIGURES}
             | {"throughput": max(speed.throughput for speed in self.speeds), "size_mb": self.size_mb}
             | ({} if self.agreement is None else {"agreement": self.agreement})
         )
@@ -64,16 +89,45 @@ class Measurement:
         about = {name: nested["metadata"][name] for name in ("method", "precision", "backbone")}
         for name in ("evidence", "metadata", "quality"):
             del nested[name]
-        return nested | about | self.figures()
+        severities = [{"severity": severity} | means for severity, means in by_severity(self.shift).items()]
+        return nested | about | self.figures() | {"shift_by_severity": severities}
+
+
+@dataclass(frozen=True)
+class Check:
+    """One requirement, tried on one measurement."""
+
+    requirement: str
+    model: str
+    provider: str
+    value: float | None  # None where the figure could not be measured
+    passed: bool
+
+    def finding(self) -> str:
+        return "not measured" if self.value is None else f"{self.value:.6g}"
 
 
 @dataclass(frozen=True)
 class BenchResult:
     measurements: list[Measurement]
     machine: dict[str, Any]
+    checks: list[Check] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "results": [measurement.to_dict() for measurement in self.measurements],
             "machine": self.machine,
+            "requirements": [asdict(check) for check in self.checks],
         }
+
+
+class UnmetRequirementsError(VoltakitError):
+    """The files were measured, and fell short. `result` holds every figure."""
+
+    def __init__(self, result: BenchResult) -> None:
+        failed = [check for check in result.checks if not check.passed]
+        named = (f"{check.requirement} ({check.finding()}) by {check.model} on {check.provider}" for check in failed)
+        unmeasured = any(check.value is None for check in failed)
+        cure = " Quality figures need --data, OOD figures --ood, and agreement the file's run." if unmeasured else ""
+        super().__init__(f"Not met: {'; '.join(named)}.{cure}")
+        self.result = result

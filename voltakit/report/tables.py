@@ -1,11 +1,14 @@
 """The terminal tables of `train` and `bench`."""
 
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
 
+from voltakit.data.wording import counted
 from voltakit.evaluation.metrics import Quality, wilson_interval
-from voltakit.evaluation.results import BenchResult, Measurement
+from voltakit.evaluation.results import BenchResult, Measurement, ShiftPoint, by_severity
+from voltakit.report.names import measurement_names
 from voltakit.report.terminal import print_table
+
+CHECK_HEADER = ["Requirement", "File", "Measured", "Result"]
 
 
 def print_quality(title: str, quality: Quality, keep: float, coverage: float) -> None:
@@ -26,16 +29,54 @@ def print_quality(title: str, quality: Quality, keep: float, coverage: float) ->
 
 
 def print_bench(result: BenchResult) -> None:
-    """One column for each file and provider."""
-    paths = {measurement.model for measurement in result.measurements}
-    names_differ = len({Path(path).name for path in paths}) == len(paths)
-    header = [f"{Path(m.model).name if names_differ else m.model} on {m.provider}" for m in result.measurements]
-    columns = [dict(_cells(measurement)) for measurement in result.measurements]
-    names = dict.fromkeys(name for column in columns for name in column)
-    rows = ([name, *(column.get(name, "") for column in columns)] for name in names)
-    machine = result.machine
+    names, machine = measurement_names(result.measurements), result.machine
     title = f"{machine['cpu']}, {machine['cores']} cores, ONNX Runtime {machine['onnxruntime']}"
-    print_table(["", *header], rows, ", ".join([title, *machine.get("gpus", [])]))
+    print_table(["", *names], figure_rows(result.measurements), ", ".join([title, *machine.get("gpus", [])]))
+    print_shift({name: measurement.shift for name, measurement in zip(names, result.measurements, strict=True)})
+    if result.checks:
+        print_table(CHECK_HEADER, check_rows(result))
+
+
+def figure_rows(measurements: Sequence[Measurement]) -> list[list[str]]:
+    """One column for each file and provider, after the figure's name."""
+    columns = [dict(_cells(measurement)) for measurement in measurements]
+    names = dict.fromkeys(name for column in columns for name in column)
+    return [[name, *(column.get(name, "") for column in columns)] for name in names]
+
+
+def check_rows(result: BenchResult) -> list[list[str]]:
+    places = [(measurement.model, measurement.provider) for measurement in result.measurements]
+    names = dict(zip(places, measurement_names(result.measurements), strict=True))
+    return [
+        [check.requirement, names[check.model, check.provider], check.finding(), "met" if check.passed else "FAILED"]
+        for check in result.checks
+    ]
+
+
+def print_shift(curves: Mapping[str, Sequence[ShiftPoint]]) -> None:
+    """The means over the kinds, by severity, for each named file or method. Nothing if there are no points."""
+    rows = [
+        [
+            name if severity == 1 else "",
+            severity,
+            f"{mean['accuracy']:.1%}",
+            f"{mean['ece']:.3f} ({mean['ece_floor']:.3f})",
+            f"{mean['coverage']:.1%}",
+            f"{mean['false_unknown']:.1%}",
+        ]
+        for name, points in curves.items()
+        for severity, mean in by_severity(points).items()
+    ]
+    if rows:
+        header = ["", "Severity", "Accuracy", "ECE (noise floor)", "Coverage", "Unknown"]
+        print_table(header, rows, describe_shift(curves))
+
+
+def describe_shift(curves: Mapping[str, Sequence[ShiftPoint]]) -> str:
+    points = [point for points in curves.values() for point in points]
+    source = "Generated shift (not an official benchmark)" if points[0].generated else "Official CIFAR-10-C"
+    kinds, rows = len({point.kind for point in points}), min(point.quality.rows for point in points)
+    return f"{source}: the mean of {counted(kinds, 'kind')}, each on {counted(rows, 'row')}"
 
 
 def _cells(measurement: Measurement) -> Iterator[tuple[str, str]]:
@@ -60,5 +101,5 @@ def _cells(measurement: Measurement) -> Iterator[tuple[str, str]]:
         yield f"{setting}: p50, p95, p99", f"{speed.p50_ms:.2f}, {speed.p95_ms:.2f}, {speed.p99_ms:.2f} ms"
         yield f"{setting}: throughput", f"{speed.throughput:,.0f} a second"
     yield "First call", f"{measurement.speeds[0].first_call_ms:.1f} ms"
-    yield "Peak memory at batch 1", f"{measurement.speeds[0].peak_memory_mb:.0f} MB"
+    yield f"Peak memory at batch {measurement.speeds[0].batch_size}", f"{measurement.speeds[0].peak_memory_mb:.0f} MB"
     yield "File size", f"{measurement.size_mb:.1f} MB"

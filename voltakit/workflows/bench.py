@@ -1,5 +1,6 @@
 """`bench`: measuring exported files on their own outputs."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,19 +10,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voltakit.data.dataset import Rows
+from voltakit.data.shift import shifted_sets
 from voltakit.errors import VoltakitError
 from voltakit.evaluation.machine import describe_machine
 from voltakit.evaluation.metrics import detection, quality
-from voltakit.evaluation.results import BenchResult, Evidence, Measurement
+from voltakit.evaluation.requirements import parse_requirement
+from voltakit.evaluation.results import BenchResult, Evidence, Measurement, ShiftPoint, UnmetRequirementsError
 from voltakit.progress import progress_bar
+from voltakit.report.names import short_names
 from voltakit.runtime.metadata import Metadata
+from voltakit.runtime.predictor import Model
 from voltakit.runtime.providers import resolve_provider
 from voltakit.runtime.threads import usable_cores
 from voltakit.workflows.arguments import as_list
-from voltakit.workflows.bench_data import choose_data
+from voltakit.workflows.bench_data import HELD_OUT, OTHER_CLASSES, BenchData, choose_data
 from voltakit.workflows.models import format_of, open_model
 from voltakit.workflows.probe import probe
 from voltakit.workflows.runs import Run, find_origin, find_run
+
+logger = logging.getLogger(__name__)
 
 IMAGE_BATCH, TABLE_BATCH = 32, 1024  # for throughput
 MOST_DEFAULT_BATCH_BYTES = 64_000_000
@@ -32,6 +39,8 @@ class Settings:
     data: str | Path | None
     label: str | None
     ood: Sequence[str | Path]
+    shift: str | Path | None
+    shift_rows: int
     batch_sizes: Sequence[int]
     threads: Sequence[int]
     seconds: float
@@ -49,15 +58,30 @@ def bench(
     batch_sizes: Sequence[int] = (),
     threads: Sequence[int] = (),
     seconds: float = 2.0,
+    require: str | Sequence[str] = (),
+    report: str | Path | None = None,
+    examples: bool = False,
 ) -> BenchResult:
     """Measure each file on each provider. `seconds` is how long each timing runs.
 
     A run folder stands for its exports, and no model for those of the newest run. `data` defaults to the
-    test rows of the run that a file came from.
+    test rows of the run that a file came from. `report` names an HTML page to write, and `examples` puts the
+    most confident mistakes on it. If a file misses a requirement such as `ece<=0.02`, the page is still
+    written, and UnmetRequirementsError is raised with the figures as its `result`.
     """
     if min([*batch_sizes, *threads, 1]) < 1 or not 0 < seconds <= 600:
         raise VoltakitError("Batch sizes and threads must be at least 1, and the seconds above 0 and up to 600.")
-    settings = Settings(data, label, as_list(ood), batch_sizes, threads or [usable_cores()], seconds)
+    settings = Settings(data, label, as_list(ood), shift, shift_rows, batch_sizes, threads or [usable_cores()], seconds)
+    ood_sets = [*short_names(settings.ood), HELD_OUT, OTHER_CLASSES]
+    requirements = [parse_requirement(text, ood_sets) for text in as_list(require)]
+    if report is not None:
+        # Only here, as matplotlib is slow to load and a small device goes without it.
+        from voltakit.report.bench_page import write_bench_report
+        from voltakit.report.page import check_report_path
+
+        check_report_path(report)
+    elif examples:
+        raise VoltakitError("--examples adds pictures to a report. Pass --report FILE.html too.")
     named: Sequence[str | Path | None] = as_list(models) or [None]
     files = [file for model in named for file in _files_of(model)]
     wanted = [provider.lower() for provider in as_list(providers)]
@@ -65,7 +89,13 @@ def bench(
         for provider in wanted:
             resolve_provider(provider)  # before any long work
     measurements = [_measure(path, run, provider, settings) for path, run in files for provider in wanted]
-    return BenchResult(measurements, describe_machine(wanted))
+    checks = [requirement.check(measurement) for measurement in measurements for requirement in requirements]
+    result = BenchResult(measurements, describe_machine(wanted), checks)
+    if report is not None:
+        write_bench_report(result, report, examples=examples)
+    if not all(check.passed for check in checks):
+        raise UnmetRequirementsError(result)
+    return result
 
 
 def _files_of(model: str | Path | None) -> list[tuple[Path, Run | None]]:
@@ -83,23 +113,25 @@ def _measure(path: Path, run: Run | None, provider: str, settings: Settings) -> 
     if run is None or run.record.id != metadata.run_id:
         run = find_origin(path, metadata.run_id)
     data = choose_data(metadata, run, settings.data, settings.label, settings.ood)
+    _check_shift(data, metadata, settings)
 
-    evidence, agreement = None, None
+    evidence, agreement, shift = None, None, []
     if data is not None:
         answered, outputs = model.answer_all(data.inputs, f"Running {path.name}")
         unfamiliar = {name: model.answer_all(inputs, name)[1] for name, inputs in data.unfamiliar.items()}
         evidence = Evidence(data.inputs.take(answered), data.labels[answered], outputs, unfamiliar)
         if (known := data.trained_labels[answered] >= 0).any():
             agreement = float((outputs.label == data.trained_labels[answered])[known].mean())
+        shift = _measure_shift(model, evidence, settings)
     del model  # an idle session would disturb the timings
 
     example = _example(metadata, evidence)
-    full = TABLE_BATCH if metadata.columns else min(IMAGE_BATCH, max(1, MOST_DEFAULT_BATCH_BYTES // example.nbytes))
+    sizes = _batch_sizes(metadata, example, settings.batch_sizes)
     with progress_bar(f"Timing {path.name}"):
         speeds = [
             probe(path, provider, threads, np.repeat(example, size, 0), settings.seconds)
             for threads in settings.threads
-            for size in dict.fromkeys([1, *(settings.batch_sizes or [full])])
+            for size in sizes
         ]
     return Measurement(
         model=str(path),
@@ -113,12 +145,48 @@ def _measure(path: Path, run: Run | None, provider: str, settings: Settings) -> 
         ood={} if evidence is None else {n: detection(evidence.outputs, o) for n, o in evidence.unfamiliar.items()},
         input_shape=example.shape[1:],
         speeds=speeds,
+        shift=shift,
         evidence=evidence,
     )
 
 
+def _check_shift(data: BenchData | None, metadata: Metadata, settings: Settings) -> None:
+    if settings.shift is not None:
+        if data is None:
+            raise VoltakitError("--shift needs clean, labelled input to compare with. Pass that with --data.")
+        shifted_sets(settings.shift, data.inputs, data.labels, metadata.classes, settings.shift_rows)
+
+
+def _measure_shift(model: Model, clean: Evidence, settings: Settings) -> list[ShiftPoint]:
+    if settings.shift is None:
+        return []
+    points = []
+    for shifted in shifted_sets(
+        settings.shift, clean.inputs, clean.labels, model.metadata.classes, settings.shift_rows
+    ):
+        answered, outputs = model.answer_all(shifted.inputs, f"Shift: {shifted.kind} {shifted.severity}")
+        measured = quality(outputs, shifted.labels[answered])
+        points.append(ShiftPoint(shifted.kind, shifted.severity, shifted.generated, measured))
+    return points
+
+
+def _fixed_shape(metadata: Metadata) -> list[int] | None:
+    return (metadata.preprocessing or {}).get("fixed_shape")
+
+
+def _batch_sizes(metadata: Metadata, example: NDArray[Any], asked: Sequence[int]) -> list[int]:
+    if fixed := _fixed_shape(metadata):
+        if set(asked) - {fixed[0]}:
+            logger.warning("This file takes batches of %d only, so no other size is timed.", fixed[0])
+        return [fixed[0]]
+    full = TABLE_BATCH if metadata.columns else min(IMAGE_BATCH, max(1, MOST_DEFAULT_BATCH_BYTES // example.nbytes))
+    return list(dict.fromkeys([1, *(asked or [full])]))
+
+
 def _example(metadata: Metadata, evidence: Evidence | None) -> NDArray[Any]:
-    """One input to time: the first of the data, or else a blank one."""
+    """One input to time: the first of the data, or a blank one where there is none or the file fixes its size."""
+    if fixed := _fixed_shape(metadata):
+        return np.zeros((1, *fixed[1:]), np.uint8)
     if evidence is None:
         return (
             np.zeros((1, len(metadata.columns)), np.float32)

@@ -14,11 +14,14 @@ from voltakit.data.load import load_dataset
 from voltakit.data.splits import Role
 from voltakit.data.wording import listing
 from voltakit.errors import VoltakitError
+from voltakit.report.names import short_names
 from voltakit.runtime.metadata import Metadata
 from voltakit.workflows.recall import Recall, locate
 from voltakit.workflows.runs import Run
 
 logger = logging.getLogger(__name__)
+
+HELD_OUT, OTHER_CLASSES = "held-out classes", "other classes"  # unfamiliar sets that come with the data
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ def choose_data(
     unfamiliar = open_unfamiliar(ood, label, metadata)
     if data is not None:
         dataset = load_dataset(data, label=label, columns=metadata.columns).for_testing()
-        return _given_rows(dataset, Path(data).name or str(data), metadata, run, unfamiliar)
+        return _given_rows(dataset, short_names([data])[0], metadata, run, unfamiliar)
     if run is None or run.record.test is None:
         if ood:
             raise VoltakitError("--ood needs familiar input to compare with. Pass that with --data.")
@@ -47,17 +50,14 @@ def choose_data(
     rows, recall = run.rows(), Recall(run)
     tested, inputs = recall.find(rows.split.rows(Role.TEST), source=-1)
     if not ood and (extra := recall.source(len(recall.sources) - 1)[0].unfamiliar):
-        unfamiliar["held-out classes"] = extra.inputs
+        unfamiliar[HELD_OUT] = extra.inputs
     return BenchData("the run's test rows", inputs, rows.labels[tested], rows.predictions[tested], unfamiliar)
 
 
 def open_unfamiliar(ood: Sequence[str | Path], label: str | None, metadata: Metadata) -> dict[str, Images | Rows]:
-    names = [Path(source).name for source in ood]
     return {
-        name if name and names.count(name) == 1 else str(source): (
-            load_dataset(source, label=label, columns=metadata.columns, labelled=False).for_testing().inputs
-        )
-        for name, source in zip(names, ood, strict=True)
+        name: load_dataset(source, label=label, columns=metadata.columns, labelled=False).for_testing().inputs
+        for name, source in zip(short_names(ood), ood, strict=True)
     }
 
 
@@ -73,7 +73,7 @@ def _given_rows(
                 f"No class of the data ({listing(strangers)}) is one of the model's ({listing(metadata.classes)})."
             )
         logger.warning("Measured as unfamiliar input, as the model has no such class: %s.", listing(strangers))
-        unfamiliar = unfamiliar | {"other classes": dataset.inputs.take(np.flatnonzero(~usable))}
+        unfamiliar = unfamiliar | {OTHER_CLASSES: dataset.inputs.take(np.flatnonzero(~usable))}
 
     trained_labels = np.full(len(labels), -1)
     if run is not None:
