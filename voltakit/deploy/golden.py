@@ -18,6 +18,7 @@ from voltakit.runtime.predictor import Model
 EXPECTED = "golden-expected.jsonl"
 PICTURE_SIZE = (240, 320)  # not square, so that swapped sides show
 TABLE_ROWS = 4
+PICTURES_TRIED, NUDGES = 8, 6
 
 
 def input_name(is_table: bool) -> str:
@@ -28,7 +29,7 @@ def golden_files(model: Model, fixed_shape: Sequence[int] | None) -> dict[str, b
     columns = model.metadata.columns
     file = input_name(columns is not None)
     if columns is None:
-        pixels = _picture(*(fixed_shape[1:3] if fixed_shape else PICTURE_SIZE))
+        pixels = _steady_picture(model, *(fixed_shape[1:3] if fixed_shape else PICTURE_SIZE))
         Image.fromarray(pixels).save(stream := io.BytesIO(), "PNG")  # lossless: every decoder gives these pixels
         content, outputs, names = stream.getvalue(), model(pixels[None]), [file]
     else:
@@ -40,16 +41,28 @@ def golden_files(model: Model, fixed_shape: Sequence[int] | None) -> dict[str, b
     return {file: content, EXPECTED: "".join(json.dumps(answer) + "\n" for answer in answers).encode()}
 
 
-def _picture(height: int, width: int) -> Pixels:
+def _steady_picture(model: Model, height: int, width: int) -> Pixels:
+    """One whose decisions survive a little noise, as runtimes round differently, above all at int8."""
+    rng = np.random.default_rng(0)
+    for _ in range(PICTURES_TRIED):
+        picture = _picture(rng, height, width)
+        nudged = [picture + rng.integers(0, 4, picture.shape, np.uint8) for _ in range(NUDGES)]
+        outputs = Outputs.join([model(pixels[None]) for pixels in (picture, *nudged)])
+        if all((rows == rows[0]).all() for rows in (outputs.label, outputs.is_unknown, outputs.prediction_set)):
+            break
+    return picture
+
+
+def _picture(rng: np.random.Generator, height: int, width: int) -> Pixels:
     """Blotches of colour over a ramp: flipping it, or swapping its channels, changes the answer."""
-    blotches = Image.fromarray(np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8))
+    blotches = Image.fromarray(rng.integers(0, 256, (6, 8, 3), np.uint8))
     smooth = np.asarray(blotches.resize((width, height), Image.Resampling.BICUBIC))
     ramp = np.linspace((230, 150, 30), (90, 110, 100), height)[:, None]
     return np.asarray((smooth + ramp) / 2, np.uint8)
 
 
 def _table(columns: Sequence[Column]) -> Floats:
-    """Each row has more missing cells than the last. Those of mostly missing cells suit a table of any scale."""
+    """Each row has more missing cells than the last, so that some lie in range whatever the table's scale."""
     rng = np.random.default_rng(0)
     cells = [
         rng.integers(0, len(column.categories), TABLE_ROWS) if column.categories else rng.integers(1, 9, TABLE_ROWS) / 4
