@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from voltakit.runtime.predictor import Predictor as Predictor
     from voltakit.workflows.bench import bench as bench
     from voltakit.workflows.cache import cache as cache
+    from voltakit.workflows.calibrate import calibrate as calibrate
     from voltakit.workflows.doctor import doctor as doctor
     from voltakit.workflows.export import export as export
     from voltakit.workflows.predict import iter_predictions as iter_predictions
@@ -24,6 +25,7 @@ _HOMES = {
     "Predictor": "runtime.predictor",
     "bench": "workflows.bench",
     "cache": "workflows.cache",
+    "calibrate": "workflows.calibrate",
     "doctor": "workflows.doctor",
     "export": "workflows.export",
     "iter_predictions": "workflows.predict",

@@ -16,6 +16,7 @@ CROSS_FIT_BELOW = 8000  # rows
 TEN_FOLDS_BELOW = 2000
 HELD_OUT_SHARE, MIN_HELD_OUT, MAX_HELD_OUT = 0.08, 1000, 20_000  # for tuning, and again for thresholds
 FEWEST_UNITS = 6
+NATURAL_REPEATS = 10  # a table with this many rows for each distinct one repeats by nature, not by accident
 
 
 class Role(IntEnum):
@@ -46,6 +47,15 @@ class Split:
     def held_out(self) -> Ints:
         """The rows that calibration sees."""
         return np.flatnonzero((self.folds >= 0) | np.isin(self.roles, (Role.TUNE, Role.CALIBRATE)))
+
+
+def find_identities(contents: Digests, is_table: bool) -> Ints:
+    """Number the rows so that copies of one input share a number."""
+    identities = np.unique(contents, return_inverse=True)[1]
+    if is_table and len(identities) >= NATURAL_REPEATS * (identities.max() + 1):
+        logger.info("The table has few distinct rows, so repeats are taken as separate observations.")
+        return np.arange(len(identities))
+    return identities
 
 
 def find_units(identities: Digests | Ints, groups: Names | None) -> Ints:
@@ -102,11 +112,11 @@ def split_rows(labels: Ints, units: Ints, parts: Names | None, seed: int) -> Spl
         roles[roles == Role.TUNE] = Role.FIT
         pool = roles == Role.FIT
         count = min(unit_count, 10 if pool.sum() < TEN_FOLDS_BELOW else 5)
-        folds[pool] = _unit_ranks(labels[pool], units[pool], rng) % count
+        folds[pool] = unit_ranks(labels[pool], units[pool], rng) % count
     return Split(roles, folds)
 
 
-def _unit_ranks(labels: Ints, units: Ints, rng: np.random.Generator) -> Ints:
+def unit_ranks(labels: Ints, units: Ints, rng: np.random.Generator) -> Ints:
     """For each row, its unit's place when units are ordered by class, and at random within one."""
     _, first, unit_of_row = np.unique(units, return_index=True, return_inverse=True)
     order = np.lexsort((rng.random(len(first)), labels[first]))
@@ -121,7 +131,7 @@ def _positions(labels: Ints, units: Ints, rng: np.random.Generator) -> Floats:
     """
     if not len(labels):
         return np.zeros(0)
-    ranks = _unit_ranks(labels, units, rng)
+    ranks = unit_ranks(labels, units, rng)
     unit_labels = labels[np.unique(ranks, return_index=True)[1]]
     start, end = (np.searchsorted(unit_labels, unit_labels, side) for side in ("left", "right"))
     offsets = rng.random(labels.max() + 1)[unit_labels]

@@ -7,14 +7,13 @@ from torch import Tensor, nn
 
 from voltakit.calibration.fitting import READOUT_NAMES, Constants, Policy
 from voltakit.deploy.decision import Decision
-from voltakit.features.backbones import Backbone
 from voltakit.methods.encodings import Fitted
 from voltakit.runtime.outputs import OUTPUT_NAMES
 
 
 @final
 class Classifier(nn.Module):
-    def __init__(self, backbone: Backbone | None, head: nn.Module, policy: Policy, constants: Constants) -> None:
+    def __init__(self, backbone: nn.Module | None, head: nn.Module, policy: Policy, constants: Constants) -> None:
         super().__init__()
         self.backbone, self.head, self.decision = backbone, head, Decision(policy)
         self.constants = constants

@@ -19,7 +19,12 @@ BATCH_AXIS = {0: "batch"}
 
 
 def write_onnx(
-    classifier: Classifier, backbone_graph: bytes | None, features: Tensor, metadata: Metadata, path: Path
+    classifier: Classifier,
+    backbone_graph: bytes | None,
+    features: Tensor,
+    metadata: Metadata,
+    path: Path,
+    keep_shapes: bool = False,
 ) -> None:
     """`backbone_graph` is the very graph that the constants were fitted on; `features` is an example batch."""
     parts = {} if backbone_graph is None else {"backbone": onnx.load_from_string(backbone_graph)}
@@ -30,6 +35,6 @@ def write_onnx(
     inputs |= {name: torch.from_numpy(array) for name, array in constants.items()}
     parts["decision"] = to_onnx(classifier.decision, inputs, DECISION_OUTPUTS, dict.fromkeys(READOUT_NAMES, BATCH_AXIS))
 
-    model = chain(parts, OUTPUT_NAMES)
+    model = chain(parts, OUTPUT_NAMES, keep_shapes)
     set_constants(model, constants)
     save_finished(model, metadata, path)

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from voltakit.deploy.classifier import Classifier
 from voltakit.errors import VoltakitError
+from voltakit.features.backbones import Resize
 from voltakit.features.devices import resolve_device
 from voltakit.runtime.metadata import TORCHSCRIPT_FILE, Metadata
 from voltakit.runtime.outputs import OUTPUT_NAMES, Outputs
@@ -27,8 +28,9 @@ def check_supported() -> None:
 def write_torchscript(classifier: Classifier, example: Tensor, metadata: Metadata, path: Path) -> None:
     classifier = copy.deepcopy(classifier)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        if classifier.backbone is not None:  # a trace would keep the example's height and width
-            classifier.backbone.resize = torch.jit.script(classifier.backbone.resize)
+        for name, part in list(classifier.named_modules()):
+            if isinstance(part, Resize):  # a trace would keep the example's height and width
+                classifier.set_submodule(name, torch.jit.script(part))
         traced = torch.jit.trace(classifier, example, strict=False, check_trace=False)
         archive = traced.save_to_buffer(_extra_files={TORCHSCRIPT_FILE: metadata.to_json()})
     _write_without_debug_records(archive, path)

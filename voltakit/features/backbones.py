@@ -55,19 +55,24 @@ class Resize(nn.Module):
 
     def __init__(self, size: int, interpolation: str) -> None:
         super().__init__()
-        self.size = size
+        self.shape = [size, size]
         self.interpolation = interpolation
 
     def forward(self, image: Tensor) -> Tensor:
         height, width = image.shape[1], image.shape[2]
-        side = min(height, width)
-        top, left = (height - side) // 2, (width - side) // 2
-        planes = image[:, top : top + side, left : left + side].permute(0, 3, 1, 2).float()
+        rows, columns = self.window(height, width)
+        top, left = (height - rows) // 2, (width - columns) // 2
+        planes = image[:, top : top + rows, left : left + columns].permute(0, 3, 1, 2).float()
         if not torch.jit.is_scripting():  # type: ignore[attr-defined]
             # The ONNX exporter cannot see this for itself.
             torch._check(planes.shape[2] > 0)
             torch._check(planes.shape[3] > 0)
-        return functional.interpolate(planes, [self.size, self.size], mode=self.interpolation, antialias=True)
+        return functional.interpolate(planes, self.shape, mode=self.interpolation, antialias=True)
+
+    def window(self, height: int, width: int) -> tuple[int, int]:
+        """The rows and columns that are kept, from the middle."""
+        side = min(height, width)
+        return side, side
 
 
 class Backbone(nn.Module):

@@ -11,7 +11,7 @@ from voltakit.arrays import Digests, Floats, Ints, Names
 from voltakit.data.dataset import Column, Dataset, Images, Rows
 from voltakit.data.labels import class_numbers, sorted_classes
 from voltakit.data.load import load_dataset
-from voltakit.data.splits import find_units, split_rows
+from voltakit.data.splits import find_identities, find_units, split_rows
 from voltakit.data.wording import listing
 from voltakit.errors import VoltakitError
 from voltakit.features.backbones import Backbone
@@ -22,7 +22,6 @@ from voltakit.methods.heads import Problem
 logger = logging.getLogger(__name__)
 
 RARE_CLASS = 10  # rows
-NATURAL_REPEATS = 10  # a table with this many rows for each distinct one repeats by nature, not by accident
 
 
 @dataclass(frozen=True)
@@ -99,10 +98,7 @@ def prepare(sources: Sources, backbone: Backbone | None, device: torch.device) -
     origins = np.flatnonzero(readable & (labels >= 0))
     kept = slice(None) if len(origins) == len(labels) else origins  # a slice copies nothing
 
-    identities = np.unique(joined(extractions, "pictures")[kept], return_inverse=True)[1]
-    if sources.columns is not None and len(identities) >= NATURAL_REPEATS * (identities.max() + 1):
-        logger.info("The table has few distinct rows, so repeats are taken as separate observations.")
-        identities = np.arange(len(identities))
+    identities = find_identities(joined(extractions, "pictures")[kept], is_table=sources.columns is not None)
     _report_duplicates(sources, origins, identities, labels[kept])
     groups = None if sources.datasets[0].groups is None else joined(sources.datasets, "groups")[kept]
     return Prepared(
