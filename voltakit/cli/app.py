@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from voltakit.cli import bench, cache, doctor, export, predict, train
+from voltakit.cli import bench, cache, calibrate, doctor, export, predict, train
 from voltakit.cli.messages import MessageHandler, say
 from voltakit.errors import VoltakitError
 
@@ -20,7 +20,15 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (train.train, export.export, bench.bench, predict.predict, doctor.doctor, cache.cache):
+for command in (
+    train.train,
+    export.export,
+    bench.bench,
+    predict.predict,
+    calibrate.calibrate,
+    doctor.doctor,
+    cache.cache,
+):
     app.command()(command)
 
 CURES = {
