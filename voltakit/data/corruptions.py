@@ -32,7 +32,7 @@ class Corruption:
 
 
 def working_square(pixels: Pixels) -> Pixels:
-    """The centre square, which is all that a model looks at, at a size that bounds the work."""
+    """The centre square, which is all that a trained model looks at, at a size that bounds the work."""
     height, width = pixels.shape[:2]
     side = min(height, width)
     top, left = (height - side) // 2, (width - side) // 2

@@ -23,7 +23,7 @@ from voltakit.runtime.metadata import Metadata
 
 EXAMPLES = 12
 NOTES = {
-    "Reliability": "Dots in the grey band are as near the ideal as chance allows. Larger dots hold more inputs.",
+    "Reliability": "Dots in the grey band are as near the ideal as chance allows. Below it, confidence is too high.",
     "Familiar or not": "Input that scores past the line is called unknown. The less overlap, the better.",
     "Catches against false alarms": "The ROC curve over all thresholds. The dot is the threshold in the file.",
     "Risk and coverage": "How errors fall when the least confident answers are left to a person.",
@@ -157,11 +157,11 @@ def _class_tables(named: Mapping[str, Measurement]) -> Iterator[Table]:
 
 def _settings(named: Mapping[str, Measurement]) -> Table:
     def column(measurement: Measurement) -> dict[str, str]:
-        metadata, backbone = measurement.metadata, measurement.metadata.backbone
+        metadata, backbone = measurement.metadata, measurement.metadata.backbone or {}
         calibration = metadata.calibration
         return {
             "Format": f"{measurement.format}, {metadata.precision}",
-            "Backbone": f"{backbone['name']} ({backbone['licence']})" if backbone else "none",
+            "Backbone": ", ".join(str(backbone[key]) for key in ("name", "licence") if backbone.get(key)) or "none",
             "Temperature": f"{metadata.temperature:.4g}",
             "Unknown threshold": f"{metadata.thresholds['unknown']:.4g}, to keep {calibration['keep'] * 100:g}%",
             "Coverage aim": f"{calibration['coverage'] * 100:g}%" + " for each class" * calibration["per_class"],

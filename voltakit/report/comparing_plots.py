@@ -32,10 +32,10 @@ def plot_accuracy_against(axes: Axes, title: str, points: Mapping[str, tuple[Spr
             (x, y), style = point, series_style(place)
             whiskers = [[y.below], [y.above]], [[x.below], [x.above]]
             axes.errorbar(x.value, y.value, *whiskers, fmt="none", ecolor=style["color"], elinewidth=1, alpha=0.45)
-            (key[name],) = axes.plot(x.value, y.value, **style, markersize=8, markeredgecolor="white", linestyle="")
+            (key[name],) = axes.plot(x.value, y.value, **style, markersize=8, mec="white", linestyle="", clip_on=False)
     axes.set(xlabel=title, ylabel="Accuracy")
     axes.margins(0.1)
-    as_percent(axes, "y")
+    _show_shares(axes)
     axes.legend(key.values(), map(plain, key), loc="upper left", bbox_to_anchor=(1.01, 1), borderaxespad=0)
 
 
@@ -66,8 +66,16 @@ def plot_shift(figure: Figure, curves: Mapping[str, Sequence[ShiftPoint]]) -> No
                 key["noise floor"] = _curve(axes, points, "ece_floor", **DASHED)
         axes.set(title=title, xlabel="Severity", xticks=range(1, 6))
         if figure_name != "ece":
-            as_percent(axes, "y")
+            _show_shares(axes)
     figure.legend(key.values(), map(plain, key), loc="outside lower center", ncols=min(len(key), 7))
+
+
+def _show_shares(axes: Axes) -> None:
+    """Percentages up the side, where a margin never reaches a tick such as 102%."""
+    low, high = axes.get_ylim()
+    margin = (min(high, 1) - max(low, 0)) / 20
+    axes.set_ylim(max(low, -margin), min(high, 1 + margin))
+    as_percent(axes, "y")
 
 
 def _curve(axes: Axes, points: Sequence[ShiftPoint], figure_name: str, **style: Any) -> Artist:

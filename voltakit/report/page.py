@@ -2,6 +2,7 @@
 
 import base64
 import io
+import logging
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ from matplotlib.figure import Figure
 from voltakit.errors import VoltakitError
 from voltakit.report.style import chart
 from voltakit.storage import staged
+
+logger = logging.getLogger(__name__)
 
 SIGNATURE = '<meta name="generator" content="voltakit">'
 ROW_INCHES = 11.7  # a chart that fills its row at this width has text of the page's size
@@ -118,3 +121,4 @@ def write_page(
     )
     with staged(check_report_path(path)) as draft:
         draft.write_text(page, encoding="utf-8", errors="backslashreplace")
+    logger.info("Wrote the report %s.", path)

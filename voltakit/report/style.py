@@ -86,5 +86,5 @@ def key_above(axes: Axes, handles: Sequence[Artist], names: Sequence[str]) -> No
     columns = len(names) if sum(len(name) + 6 for name in names) <= 56 else 2
     labels = [plain(name, 22) for name in names]
     axes.legend(
-        handles, labels, loc="lower left", bbox_to_anchor=(0, 1.02), ncols=columns, borderaxespad=0, borderpad=0
+        handles, labels, loc="lower left", bbox_to_anchor=(0, 1.035), ncols=columns, borderaxespad=0, borderpad=0
     )
