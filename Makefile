@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test
+.PHONY: demo test test-kits
 
 demo: .venv/installed
 	$(BIN)/voltakit train
@@ -14,6 +14,11 @@ test: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest
+
+# Builds and runs every kit from the wheel. .ci/run lists the programs that this needs.
+test-kits: .venv/installed
+	$(BIN)/pip install --quiet build playwright
+	$(BIN)/pytest tests/slow/check_*.py
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
