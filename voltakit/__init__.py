@@ -9,10 +9,12 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
     from voltakit.errors import VoltakitError as VoltakitError
+    from voltakit.evaluation.results import UnmetRequirementsError as UnmetRequirementsError
     from voltakit.runtime.predictor import Predictor as Predictor
     from voltakit.workflows.bench import bench as bench
     from voltakit.workflows.cache import cache as cache
     from voltakit.workflows.calibrate import calibrate as calibrate
+    from voltakit.workflows.compare import compare as compare
     from voltakit.workflows.doctor import doctor as doctor
     from voltakit.workflows.export import export as export
     from voltakit.workflows.predict import iter_predictions as iter_predictions
@@ -22,10 +24,12 @@ if TYPE_CHECKING:
 # Each loads on first use, so that only training and export pay for torch.
 _HOMES = {
     "VoltakitError": "errors",
+    "UnmetRequirementsError": "evaluation.results",
     "Predictor": "runtime.predictor",
     "bench": "workflows.bench",
     "cache": "workflows.cache",
     "calibrate": "workflows.calibrate",
+    "compare": "workflows.compare",
     "doctor": "workflows.doctor",
     "export": "workflows.export",
     "iter_predictions": "workflows.predict",

@@ -2,11 +2,13 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from platformdirs import user_cache_path
+
+from voltakit.errors import VoltakitError
 
 CACHE_SECTIONS = ("features", "graphs", "digests", "datasets", "comparisons")
 
@@ -15,6 +17,15 @@ def cache_folder(section: str | None = None) -> Path:
     root = Path(os.environ.get("VOLTAKIT_CACHE") or user_cache_path("voltakit")).expanduser()
     # The prefix keeps clearing the cache away from a user's own `datasets` in the same place.
     return root if section is None else root / f"voltakit-{section}"
+
+
+def check_not_an_input(target: str | Path | None, inputs: Iterable[str | Path | None]) -> None:
+    if (
+        target
+        and Path(target).exists()
+        and any(path and Path(path).exists() and Path(target).samefile(path) for path in inputs)
+    ):
+        raise VoltakitError(f"Writing {target} would replace an input. Choose another name.")
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from voltakit.cli import bench, cache, calibrate, doctor, export, predict, train
+from voltakit.cli import bench, cache, calibrate, compare, doctor, export, predict, train
 from voltakit.cli.messages import MessageHandler, say
 from voltakit.errors import VoltakitError
 
@@ -25,6 +25,7 @@ for command in (
     export.export,
     bench.bench,
     predict.predict,
+    compare.compare,
     calibrate.calibrate,
     doctor.doctor,
     cache.cache,
@@ -40,6 +41,8 @@ INTERRUPTED = 130
 
 
 def main() -> None:
+    # torch's idle threads otherwise spin so long that training crawls on a busy machine.
+    os.environ.setdefault("GOMP_SPINCOUNT", "5000")
     if isinstance(sys.stdout, io.TextIOWrapper):  # any name prints in any locale
         sys.stdout.reconfigure(errors="backslashreplace")
     logger = logging.getLogger("voltakit")

@@ -9,7 +9,6 @@ from typer import Argument, Exit, Option
 import voltakit
 from voltakit.cli import options
 from voltakit.cli.messages import say
-from voltakit.errors import VoltakitError
 from voltakit.report.terminal import printable
 
 if TYPE_CHECKING:
@@ -24,10 +23,10 @@ def predict(
     provider: Annotated[str, Option(help=options.PROVIDER)] = "cpu",
 ) -> None:
     """Answer images or table rows with an exported file."""
+    from voltakit.storage import check_not_an_input
     from voltakit.workflows.predict import Failure
 
-    if csv and csv.exists() and any(path.exists() and csv.samefile(path) for path in (model, *inputs)):
-        raise VoltakitError(f"--csv {csv} would replace an input. Choose another name.")
+    check_not_an_input(csv, [model, *inputs])
     failures = 0
 
     def printed() -> Iterator["Prediction"]:

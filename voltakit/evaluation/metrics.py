@@ -54,13 +54,19 @@ def quality(outputs: Outputs, labels: Ints) -> Quality:
         ece=ece(outputs.confidence, correct),
         ece_floor=float(floor.mean()),
         ece_floor_p95=float(np.quantile(floor, 0.95)),
-        nll=float(-np.log(of_truth.clip(min=SMALLEST_PROBABILITY)).mean()),
+        nll=float(row_nll(outputs, labels).mean()),
         brier=float((squares - 2 * of_truth + 1).mean()),
         coverage=float(outputs.prediction_set[rows, labels].mean()),
         set_size=np.count_nonzero(outputs.prediction_set) / len(labels),
         false_unknown=float(outputs.is_unknown.mean()),
         aurc=float(risk_by_coverage(outputs.confidence, correct).mean()),
     )
+
+
+def row_nll(outputs: Outputs, labels: Ints) -> Floats:
+    of_truth = outputs.probabilities[np.arange(len(labels)), labels].astype(np.float64)
+    nlls: Floats = -np.log(of_truth.clip(min=SMALLEST_PROBABILITY))
+    return nlls
 
 
 def detection(familiar: Outputs, unfamiliar: Outputs) -> Detection:

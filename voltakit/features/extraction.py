@@ -1,6 +1,5 @@
 """Features for a set of images: from the cache where it has them, else from an engine."""
 
-import logging
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,8 +13,6 @@ from voltakit.features.cache import Entries, FeatureCache
 from voltakit.features.engines import Engine
 from voltakit.progress import progress_bar
 from voltakit.runtime.batches import map_images, report_unreadable, stack_alike
-
-logger = logging.getLogger(__name__)
 
 SHARD_SECONDS = 10  # the most work that a kill can cost
 SHARD_ROWS = 8192
@@ -54,9 +51,7 @@ def extract(images: Images, engine: Engine) -> Extraction:
             cache.add(digests[missing[positions]], entries)
             fill(missing[positions], entries)
     report_unreadable(errors, len(images))
-    extracted = len(missing) - len(errors)
-    logger.info("Features: %d extracted, %d from the cache.", extracted, len(images) - len(missing))
-    return Extraction(features, digests, pictures, found, extracted)
+    return Extraction(features, digests, pictures, found, extracted=len(missing) - len(errors))
 
 
 def _extract_shards(images: Images, engine: Engine, errors: list[str]) -> Iterator[tuple[Ints, Entries]]:

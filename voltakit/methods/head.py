@@ -19,10 +19,11 @@ HEAD_OUTPUTS = [*READOUT_NAMES, "embedding"]
 def signal_shares(rows: int) -> tuple[float, float, float]:
     """The joined score's weights for evidence, distance and relative distance.
 
-    A head trained on few rows knows little of what is unfamiliar, so the distances then count for more.
+    On few rows the head knows little of what is unfamiliar, and the relative distance has a long tail, so the
+    plain distance then counts for nearly all.
     """
     trust = rows / (rows + 2000)
-    return 1.0, 3.0 - 2.45 * trust, 1.5 - trust
+    return trust, 1 - 0.45 * trust, 0.5 * trust**2
 
 
 def read_out(verdict: Verdict, distances: tuple[Tensor, Tensor] | None) -> tuple[Tensor, Tensor]:

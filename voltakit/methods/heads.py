@@ -1,7 +1,6 @@
 """Training the head that ships, with the fold heads that stand in for it where data is small."""
 
 import copy
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -89,8 +88,8 @@ class Heads:
         """Read held-out rows, each with a head that never saw it. `split` describes just these rows."""
         order = np.argsort(split.folds, kind="stable")
         parts = [self.heads[fold + 1].read(features[split.folds == fold]) for fold in np.unique(split.folds)]
-        roles = split.roles[order]
-        return HeldOut(Readout.join(parts), labels[order], roles != Role.CALIBRATE, roles != Role.TUNE)
+        readout = Readout.join(parts).take(np.argsort(order))
+        return HeldOut(readout, labels, split.roles != Role.CALIBRATE, split.roles != Role.TUNE)
 
     def validate(self, problem: Problem) -> HeldOut:
         rows = problem.split.held_out()
@@ -114,14 +113,14 @@ class Heads:
         return cls(heads, shapes)
 
 
-def train_best(candidates: list[list[Trainer]], problem: Problem, train: Callable[[list[Trainer]], Heads]) -> Heads:
-    """Train with each recipe's trainers, and keep the heads with the lowest scaled NLL on the tuning rows."""
+def choose_trainers(problem: Problem, build: Build, seed: int, device: torch.device) -> list[Trainer]:
+    """The trainers of the recipe with which this network has the lowest scaled NLL on the tuning rows."""
 
-    def scaled_nll(heads: Heads) -> float:
-        held_out = heads.validate(problem)
+    def scaled_nll(trainers: list[Trainer]) -> float:
+        held_out = Heads.train(build, trainers, joined=False).validate(problem)
         logits, labels = held_out.readout.logits[held_out.tunes], held_out.labels[held_out.tunes]
         scaled = torch.from_numpy(logits / fit_temperature(logits, labels).temperature)
         return float(torch.nn.functional.cross_entropy(scaled, torch.from_numpy(labels)))
 
-    trained = [train(trainers) for trainers in candidates]
-    return trained[0] if len(trained) == 1 else min(trained, key=scaled_nll)
+    candidates = [problem.trainers(recipe, seed, device) for recipe in problem.recipes()]
+    return candidates[0] if len(candidates) == 1 else min(candidates, key=scaled_nll)

@@ -23,7 +23,8 @@ FIRST_TEMPERATURE = 0.2
 def to_ball(tangent: Tensor) -> Tensor:
     length = tangent.norm(dim=1, keepdim=True).clamp_min(1e-6)
     root = math.sqrt(CURVATURE)
-    return torch.tanh(root * length.clamp_max(LONGEST)) * tangent / (root * length)
+    point: Tensor = torch.tanh(root * length.clamp_max(LONGEST)) * tangent / (root * length)
+    return point
 
 
 def ball_distances(points: Tensor, others: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """Every method by name. A new one is a file beside this and a line here."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from voltakit.calibration.fitting import Calibrator, Policy, Score, SetScore
 from voltakit.errors import check_choice
@@ -8,6 +9,7 @@ from voltakit.methods.energy import Energy
 from voltakit.methods.ensemble import Ensemble
 from voltakit.methods.epinet import Epinet
 from voltakit.methods.evidential import Evidential
+from voltakit.methods.head import signal_shares
 from voltakit.methods.hyperbolic import Hyperbolic
 from voltakit.methods.mahalanobis import Mahalanobis
 from voltakit.methods.mc_dropout import McDropout
@@ -27,11 +29,12 @@ class Method:
     calibrator: Calibrator = "scalar"
     set_score: SetScore = "lac"
 
-    def policy(self, calibrator: str | None = None, score: str | None = None, set_score: str | None = None) -> Policy:
-        if score == "own" and self.score != "own":  # a method with no score of its own has its top probability
-            score = "top-probability"
-        default = Policy(calibrator=self.calibrator, score=self.score, set_score=self.set_score)
-        return default.with_changes(calibrator=calibrator, score=score, set_score=set_score)
+    def policy(self, fitted_rows: int = 0, **changes: Any) -> Policy:
+        """The method's own policy, with those changes that are not None."""
+        if changes.get("score") == "own" and self.score != "own":  # with no score of its own, it has this one
+            changes["score"] = "top-probability"
+        policy = Policy(calibrator=self.calibrator, score=self.score, set_score=self.set_score).with_changes(**changes)
+        return policy.with_changes(signal_shares=signal_shares(fitted_rows) if policy.score == "joined" else None)
 
 
 METHODS = {

@@ -32,7 +32,8 @@ class Stack(nn.Module):
 
         def linear(values: Tensor, index: int) -> Tensor:
             product: Tensor = values @ self.weights[index]
-            return product + self.biases[index][:, None].to(product.dtype)
+            biased: Tensor = product + self.biases[index][:, None].to(product.dtype)
+            return biased
 
         with fast_training(self, inputs):
             for index, (gain, shift) in enumerate(zip(self.gains, self.shifts, strict=True)):

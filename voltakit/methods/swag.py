@@ -42,7 +42,8 @@ class Moments:
         deviations = torch.stack(list(self.deviations))
         diagonal = (self.squares / self.count).sqrt() * torch.randn_like(self.mean)
         low_rank = torch.randn_like(deviations[:, 0]) @ deviations / (len(deviations) - 1) ** 0.5
-        return self.mean + (diagonal + low_rank) * torch.tensor(0.5).sqrt()
+        weights: Tensor = self.mean + (diagonal + low_rank) * torch.tensor(0.5).sqrt()
+        return weights
 
 
 @final

@@ -61,7 +61,7 @@ class TaylorSensus(Network):
             with torch.no_grad():
                 some = batch.inputs[:CONTRAST_ROWS]
                 moved = self.encoder(some + CONTRAST_NOISE * torch.randn_like(some)) - hidden[:CONTRAST_ROWS]
-            contrast = (of_hidden[:CONTRAST_ROWS].log() + moved.square() / of_hidden[:CONTRAST_ROWS]).mean()
+            contrast: Tensor = (of_hidden[:CONTRAST_ROWS].log() + moved.square() / of_hidden[:CONTRAST_ROWS]).mean()
             fit = functional.cross_entropy(self.mean_logits(hidden, of_logits), batch.labels)
             return fit + CONTRAST_WEIGHT * contrast
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from voltakit.arrays import Ints
-from voltakit.data.dataset import Dataset, Images, Rows
+from voltakit.data.dataset import Column, Dataset, Images, Rows
 from voltakit.data.labels import class_numbers, sorted_classes
 from voltakit.data.load import load_dataset
 from voltakit.data.splits import Role
@@ -38,7 +38,7 @@ def choose_data(
 ) -> BenchData | None:
     """The given data, or else the test rows of the file's run. None if there are neither."""
     label = label or metadata.label_column
-    unfamiliar = open_unfamiliar(ood, label, metadata)
+    unfamiliar = open_unfamiliar(ood, label, metadata.columns)
     if data is not None:
         dataset = load_dataset(data, label=label, columns=metadata.columns).for_testing()
         return _given_rows(dataset, short_names([data])[0], metadata, run, unfamiliar)
@@ -54,9 +54,9 @@ def choose_data(
     return BenchData("the run's test rows", inputs, rows.labels[tested], rows.predictions[tested], unfamiliar)
 
 
-def open_unfamiliar(ood: Sequence[str | Path], label: str | None, metadata: Metadata) -> dict[str, Images | Rows]:
+def open_unfamiliar(ood: Sequence[str | Path], label: str | None, columns: tuple[Column, ...] | None) -> dict[str, Images | Rows]:
     return {
-        name: load_dataset(source, label=label, columns=metadata.columns, labelled=False).for_testing().inputs
+        name: load_dataset(source, label=label, columns=columns, labelled=False).for_testing().inputs
         for name, source in zip(short_names(ood), ood, strict=True)
     }
 

@@ -11,7 +11,7 @@ from voltakit.arrays import Digests, Floats, Ints, Names
 from voltakit.data.dataset import Column, Dataset, Images, Rows
 from voltakit.data.labels import class_numbers, sorted_classes
 from voltakit.data.load import load_dataset
-from voltakit.data.splits import find_identities, find_units, split_rows
+from voltakit.data.splits import Role, find_identities, find_units, split_rows
 from voltakit.data.wording import listing
 from voltakit.errors import VoltakitError
 from voltakit.features.backbones import Backbone
@@ -35,6 +35,24 @@ class Sources:
         inputs = self.datasets[0].inputs
         return inputs.columns if isinstance(inputs, Rows) else None
 
+    def with_test_rows(self, seed: int) -> "Sources":
+        """Set the test rows aside now, for a choice that has to be made before there are features."""
+        training = self.datasets[0]
+        assert training.labels is not None
+        assert training.parts is not None
+        if len(self.datasets) > 1 or "test" in training.parts:
+            return self
+        labels = class_numbers(training.labels, sorted_classes(training.labels))
+        roles = split_rows(labels, find_units(training.inputs.digests(), training.groups), None, seed).roles
+        return Sources([replace(training, parts=np.where(roles == Role.TEST, "test", training.parts))])
+
+    def training_images(self) -> tuple[Images, Ints]:
+        """The images that are not for the test, and their class numbers."""
+        training = self.datasets[0].take(np.flatnonzero(self.datasets[0].parts != "test"))
+        assert isinstance(training.inputs, Images)
+        assert training.labels is not None
+        return training.inputs, class_numbers(training.labels, sorted_classes(training.labels))
+
 
 @dataclass(frozen=True)
 class Prepared:
@@ -47,6 +65,13 @@ class Prepared:
     parts: Names
     origins: Ints  # each row's place among the rows of the sources, joined
     extracted: int
+
+    def inputs(self, rows: Ints) -> Images | Rows:
+        """The raw inputs of rows that all come from one source."""
+        places, (training, *tests) = self.origins[rows], self.sources.datasets
+        return (
+            training.inputs.take(places) if places[0] < len(training) else tests[0].inputs.take(places - len(training))
+        )
 
     def problem(self, seed: int) -> Problem:
         split = split_rows(self.labels, self.units, self.parts, seed)
@@ -74,11 +99,12 @@ def open_sources(data: str | Path, test: str | Path | None, label: str | None, g
 
 
 def featurise(inputs: Images | Rows, backbone: Backbone | None, device: torch.device) -> Extraction:
+    if isinstance(inputs, Rows) != (backbone is None):
+        raise VoltakitError("All the data must be of one kind: images, or tables.")
     if isinstance(inputs, Rows):
         digests = inputs.digests()
         return Extraction(inputs.values, digests, digests, np.ones(len(inputs), bool), 0)
-    if backbone is None:
-        raise VoltakitError("A model of a table cannot be measured on images.")
+    assert backbone is not None
     return extract(inputs, fastest_engine(backbone, device))
 
 
@@ -91,6 +117,9 @@ def prepare(sources: Sources, backbone: Backbone | None, device: torch.device) -
 
     names, parts = joined(sources.datasets, "labels"), joined(sources.datasets, "parts")
     readable = joined(extractions, "readable")
+    extracted = sum(extraction.extracted for extraction in extractions)
+    if sources.columns is None:
+        logger.info("Features: %d extracted, %d from the cache.", extracted, readable.sum() - extracted)
     classes = sorted_classes(names[readable & (parts != "test")])
     labels = class_numbers(names, classes)
     if strangers := sorted_classes(names[readable & (labels < 0)]):
@@ -99,9 +128,8 @@ def prepare(sources: Sources, backbone: Backbone | None, device: torch.device) -
     kept = slice(None) if len(origins) == len(labels) else origins  # a slice copies nothing
 
     identities = find_identities(joined(extractions, "pictures")[kept], is_table=sources.columns is not None)
-    _report_duplicates(sources, origins, identities, labels[kept])
     groups = None if sources.datasets[0].groups is None else joined(sources.datasets, "groups")[kept]
-    return Prepared(
+    prepared = Prepared(
         sources,
         classes,
         features=joined(extractions, "features")[kept],
@@ -110,8 +138,10 @@ def prepare(sources: Sources, backbone: Backbone | None, device: torch.device) -
         units=find_units(identities, groups),
         parts=parts[kept],
         origins=origins,
-        extracted=sum(extraction.extracted for extraction in extractions),
+        extracted=extracted,
     )
+    _report_duplicates(prepared, identities)
+    return prepared
 
 
 def _check_classes(names: Names) -> None:
@@ -122,17 +152,15 @@ def _check_classes(names: Names) -> None:
         logger.warning("Under %d rows, so they will be learned poorly: %s.", RARE_CLASS, listing(rare))
 
 
-def _report_duplicates(sources: Sources, origins: Ints, identities: Ints, labels: Ints) -> None:
+def _report_duplicates(prepared: Prepared, identities: Ints) -> None:
+    labels = prepared.labels
     first = np.unique(identities, return_index=True)[1][identities]
     repeats = np.flatnonzero(first != np.arange(len(first)))
     if len(repeats):
         logger.info("%d rows repeat another. Copies stay on one side of every split.", len(repeats))
 
     def name(row: int) -> str:
-        place, training = int(origins[row]), sources.datasets[0]
-        if place < len(training):
-            return training.inputs.name(place)
-        return sources.datasets[1].inputs.name(place - len(training))
+        return prepared.inputs(np.array([row])).name(0)
 
     conflicts = repeats[labels[repeats] != labels[first[repeats]]]
     if len(conflicts):

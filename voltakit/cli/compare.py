@@ -1,0 +1,62 @@
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import voltakit
+from voltakit.cli import options
+from voltakit.cli.messages import say, suggest
+
+
+def compare(
+    data: options.Data = "digits",
+    test: options.Test = None,
+    label: options.Label = None,
+    ood: options.Ood = None,
+    method: Annotated[list[str] | None, Option(help="To set beside volta. May be repeated. Default: all.")] = None,
+    seeds: Annotated[int, Option(help="How many times each method is trained.")] = 3,
+    shift: options.Shift = None,
+    shift_rows: options.ShiftRows = 200,
+    backbone: options.Backbone = "balanced",
+    weights: options.Weights = None,
+    group: options.Group = None,
+    keep: Annotated[float, Option(help=options.KEEP)] = 0.95,
+    coverage: Annotated[float, Option(help=options.COVERAGE)] = 0.9,
+    timing: Annotated[bool, Option(help="Export each method once, for its size and latency.")] = True,
+    device: options.Device = "auto",
+    as_json: options.AsJson = False,
+    csv: Annotated[Path | None, Option(help="Also write the figures to this CSV file.")] = None,
+    report: Annotated[Path | None, Option(help="Also write one self-contained HTML page.")] = None,
+) -> None:
+    """Compare the methods on the same features, splits and budget, and recommend one."""
+    from voltakit.data.spreadsheet import write_csv
+    from voltakit.report.comparison_tables import print_comparison
+    from voltakit.storage import check_not_an_input
+
+    check_not_an_input(csv, [data, test, *(ood or ())])
+    shared = {"test": test, "label": label, "backbone": backbone, "weights": weights, "group": group}
+    result = voltakit.compare(
+        data,
+        ood=ood or (),
+        methods=method or (),
+        seeds=seeds,
+        shift=shift,
+        shift_rows=shift_rows,
+        keep=keep,
+        coverage=coverage,
+        timing=timing,
+        device=device,
+        report=report,
+        **shared,  # type: ignore[arg-type]
+    )
+    if as_json:
+        print(json.dumps(result.to_dict(), indent=2))
+    else:
+        print_comparison(result)
+    if csv:
+        write_csv(csv, *result.to_table())
+    for written in filter(None, (csv, report)):
+        say(f"Wrote {written}")
+    given = [word for name, value in shared.items() if value not in (None, "balanced") for word in (f"--{name}", value)]
+    suggest("train", data, *given, *result.recommendation.train_options)
