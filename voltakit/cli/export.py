@@ -11,11 +11,20 @@ from voltakit.cli.messages import suggest
 def export(
     run: Annotated[Path | None, Argument(help="A run folder. Default: the newest under runs/.")] = None,
     format: Annotated[Literal["onnx", "torchscript"], Option(help="The kind of file.")] = "onnx",
+    precision: Annotated[
+        Literal["fp32", "fp16", "int8"] | None,
+        Option(help="Of the backbone. Default: fp32, or what --budget-ms chose."),
+    ] = None,
     out: Annotated[Path | None, Option(help="The file to write. Default: in the run folder.")] = None,
     kit: Annotated[
         Literal["python", "cpp", "node", "web", "libtorch"] | None,
         Option(help="Also write a small working app for this runtime, beside the file."),
     ] = None,
+    fixed_size: Annotated[
+        str | None, Option(metavar="HxW", help="Take frames of this size only, with static shapes and no Resize.")
+    ] = None,
+    batch: Annotated[int | None, Option(help="The batch size of a --fixed-size file. Default: 1.")] = None,
+    max_drop: Annotated[float, Option(help="The most validation accuracy that a lower precision may cost.")] = 0.01,
     keep: Annotated[float | None, Option(help=f"{options.KEEP} Default: the run's.")] = None,
     coverage: Annotated[float | None, Option(help=f"{options.COVERAGE} Default: the run's.")] = None,
     per_class: Annotated[bool | None, Option(help=options.PER_CLASS)] = None,
@@ -35,6 +44,9 @@ def export(
             f"{checked.rows} inputs; probabilities differ by at most {checked.largest_difference:.0e}",
         ],
     ]
+    if cost := result.cost:
+        accuracy = f"{cost.accuracy:.2%} against {cost.fp32_accuracy:.2%}; same label on {cost.agreement:.1%}"
+        rows.append(["Accuracy against fp32", accuracy])
     if result.kit_files:
         rows.append([f"The {kit} kit", f"{result.path.with_name('README.md')} says how to run it"])
     print_table(None, rows, f"Wrote {result.path} ({result.size_bytes / 1e6:.1f} MB, {metadata.precision})")

@@ -12,7 +12,8 @@ Data = Annotated[
 Test = Annotated[str | None, Option(help="Test data. Default: DATA's test part, or else 15% of its rows.")]
 Label = Annotated[str | None, Option(help="The column of a table that holds the class.")]
 Group = Annotated[str | None, Option(help="A column whose equal values stay on one side of every split.")]
-Backbone = Annotated[str, Option(help="paper, fast, balanced, accurate or a timm name; NAME@160 sets the size.")]
+BACKBONE = "paper, fast, balanced, accurate or a timm name; NAME@160 sets the size."
+Backbone = Annotated[str, Option(help=BACKBONE)]
 Weights = Annotated[Path | None, Option(help="A local file of the backbone's weights, for work offline.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Ood = Annotated[list[str] | None, Option(help="Unfamiliar input, which needs no labels. May be repeated.")]

@@ -13,8 +13,11 @@ def train(
     test: options.Test = None,
     label: options.Label = None,
     method: Annotated[str, Option(help="volta, or a baseline: see docs/methods.md.")] = "volta",
-    backbone: options.Backbone = "balanced",
+    backbone: Annotated[str | None, Option(help=f"{options.BACKBONE} Default: balanced.")] = None,
     weights: options.Weights = None,
+    budget_ms: Annotated[
+        float | None, Option(help="Choose the most accurate backbone, size and precision that answer in this time.")
+    ] = None,
     group: options.Group = None,
     keep: Annotated[float, Option(help=options.KEEP)] = 0.95,
     coverage: Annotated[float, Option(help=options.COVERAGE)] = 0.9,
@@ -36,7 +39,18 @@ def train(
     """Train and calibrate a classifier on photos or a table."""
     result = voltakit.train(**locals())
     from voltakit.report.tables import print_quality
+    from voltakit.report.terminal import print_table
 
+    if search := result.search:
+        tried = [
+            [each.backbone, each.precision, f"{each.ms:.2f}"]
+            + (["", ""] if each.accuracy is None else [f"{each.accuracy:.1%}", f"{each.rows:,}"])
+            + ["chosen" * (each == search.chosen)]
+            for each in search.candidates
+        ]
+        height, width, _ = search.input_shape
+        title = f"Within {search.budget_ms:g} ms on {search.provider}, for {height} x {width} pixels"
+        print_table(["Backbone", "Precision", "ms", "Probe accuracy", "Rows", ""], tried, title)
     rows = result.rows
     if result.folds:
         say(f"Cross-fitted {rows['fit']:,} rows in {result.folds} folds, so the guarantees are approximate.")

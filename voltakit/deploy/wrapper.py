@@ -83,13 +83,14 @@ class Preprocess(nn.Module):
         super().__init__()
         self.feed, self.habits = feed, habits
         self.resize: nn.Module = WindowResize(feed, habits)
-        mean, std = (torch.tensor(values).view(1, -1, 1, 1) for values in habits.normalisation(feed))
+        mean, std = (torch.tensor(values).view(1, -1, 1) for values in habits.normalisation(feed))
         self.register_buffer("scale", 1 / (255 * std))
         self.register_buffer("shift", -mean / std)
-        self.register_buffer("luma", torch.tensor(LUMA).view(1, 3, 1, 1))
+        self.register_buffer("luma", torch.tensor(LUMA).view(1, 3, 1))
 
     def forward(self, image: Tensor) -> Tensor:
-        planes: Tensor = self.resize(image)
+        # Flat planes keep ONNX Runtime from moving a quantised model's layout into the resize, where it is slow.
+        planes: Tensor = self.resize(image).flatten(2)
         if self.feed.channels == 1:
             planes = (planes * self.luma).sum(1, keepdim=True)
         elif self.habits.bgr:
@@ -97,7 +98,7 @@ class Preprocess(nn.Module):
         planes = planes * self.scale + self.shift
         if self.feed.dtype == "uint8":
             planes = planes.round().clamp(0, 255)
-        planes = planes.to(getattr(torch, self.feed.dtype))
+        planes = planes.to(getattr(torch, self.feed.dtype)).unflatten(2, (self.feed.height, self.feed.width))
         return planes.permute(0, 2, 3, 1) if self.feed.channels_last else planes
 
     def describe(self) -> dict[str, Any]:

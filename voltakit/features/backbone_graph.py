@@ -1,27 +1,88 @@
-"""A backbone as an ONNX graph, kept in the cache because tracing it takes many seconds."""
+"""A backbone as an ONNX graph at each precision, kept in the cache because making one takes many seconds."""
 
+import copy
 import hashlib
+from collections.abc import Callable
+from typing import Literal, final
 
+import numpy as np
 import torch
+from torch.nn import functional
 
+from voltakit.data.dataset import Images
 from voltakit.features.backbones import Backbone
 from voltakit.features.cache import LAYOUT, writing_to_cache
+from voltakit.graph.fixed_size import fix_frame
+from voltakit.graph.quantise import quantise
+from voltakit.progress import progress_bar
+from voltakit.runtime.batches import readable
+from voltakit.runtime.providers import open_session
 from voltakit.storage import cache_folder
 
+Precision = Literal["fp32", "fp16", "int8"]
+RANGE_IMAGES = 64
 
-def backbone_graph(backbone: Backbone) -> bytes:
-    """The serialised graph from `image`, uint8 of any size, to `features`."""
-    folder = cache_folder("graphs") / f"{backbone.digest}-v{LAYOUT}"
+
+def backbone_graph(
+    backbone: Backbone, precision: str = "fp32", frame: list[int] | None = None, images: Images | None = None
+) -> bytes:
+    """The serialised graph from `image` to `features`, for any batch.
+
+    `frame` fixes the height and width. int8 needs training `images`, of which it looks at a few.
+    """
+    half = precision == "fp16"
+    graph = _cached(f"{backbone.digest}-{'fp16' if half else 'fp32'}", lambda: _trace(backbone, half))
+    if frame is not None:
+        graph = fix_frame(graph, frame[0], frame[1], _resize_weights(backbone, min(frame)))
+    if precision != "int8":
+        return graph
+
+    assert images is not None
+    some = images.take(np.sort(np.random.default_rng(0).permutation(len(images))[:RANGE_IMAGES]))
+    key = hashlib.sha256(graph + some.digests().tobytes()).hexdigest()[:24]
+    with progress_bar("Quantising"):
+        return _cached(f"{key}-int8", lambda: quantise(graph, lambda: readable(some)))
+
+
+@final
+class GraphBackbone(torch.nn.Module):
+    """Such a graph in the place of the module."""
+
+    def __init__(self, graph: bytes) -> None:
+        super().__init__()
+        self.session = open_session(graph)
+
+    def forward(self, image: torch.Tensor) -> torch.Tensor:
+        return torch.from_numpy(self.session.run(["features"], {"image": image.numpy()})[0])
+
+
+def _trace(backbone: Backbone, half: bool) -> bytes:
+    from voltakit.graph.convert import to_onnx
+
+    if half:
+        backbone = copy.deepcopy(backbone)
+        backbone.network.half()
+    example = torch.zeros((2, 48, 64, 3), dtype=torch.uint8)
+    axes = {"image": {0: "batch", 1: "height", 2: "width"}}
+    return bytes(to_onnx(backbone, {"image": example}, ["features"], axes).SerializeToString())
+
+
+def _resize_weights(backbone: Backbone, side: int) -> np.ndarray:
+    """Resizing is linear, so what it does to the identity matrix is all that it does."""
+    spec = backbone.spec
+    resized = functional.interpolate(
+        torch.eye(side)[None, None], [spec.size, side], mode=spec.interpolation, antialias=True
+    )
+    return resized[0, 0].numpy()
+
+
+def _cached(key: str, make: Callable[[], bytes]) -> bytes:
+    folder = cache_folder("graphs") / f"{key}-v{LAYOUT}"
     for stored in sorted(folder.glob("*.onnx")):
         graph = stored.read_bytes()
         if hashlib.sha256(graph).hexdigest() == stored.stem:
             return graph
-
-    from voltakit.graph.convert import to_onnx
-
-    example = torch.zeros((2, 48, 64, 3), dtype=torch.uint8)
-    axes = {0: "batch", 1: "height", 2: "width"}
-    graph = bytes(to_onnx(backbone, {"image": example}, ["features"], axes={"image": axes}).SerializeToString())
+    graph = make()
     with writing_to_cache(folder / f"{hashlib.sha256(graph).hexdigest()}.onnx") as draft:
         draft.write_bytes(graph)
     return graph

@@ -45,6 +45,10 @@ class BackboneSpec:
     std: list[float]
     licence: str
 
+    @property
+    def title(self) -> str:
+        return f"{self.name}@{self.size}"
+
     def preprocessing(self) -> dict[str, Any]:
         resize = {"size": [self.size, self.size], "interpolation": self.interpolation, "antialias": True}
         return {"crop": "central square", "resize": resize, "mean": self.mean, "std": self.std}
@@ -84,22 +88,25 @@ class Backbone(nn.Module):
         self.spec = spec
         self.resize: nn.Module = Resize(spec.size, spec.interpolation)
         self.network = network
-        mean, std = (torch.tensor(values).view(1, 3, 1, 1) for values in (spec.mean, spec.std))
+        # A whole row wide: int8 graphs put channels last, where three values at a time would crawl.
+        mean, std = (
+            torch.tensor(values).view(1, 3, 1, 1).repeat(1, 1, 1, spec.size) for values in (spec.mean, spec.std)
+        )
         self.register_buffer("scale", 1 / (255 * std), persistent=False)
         self.register_buffer("shift", -mean / std, persistent=False)
         self.eval().requires_grad_(False)
 
     def forward(self, image: Tensor) -> Tensor:
-        return self.embed(self.normalise(self.resize(image)))
+        return self.embed(self.normalise(self.resize(image).contiguous()))
 
     def normalise(self, resized: Tensor) -> Tensor:
         return resized * self.scale + self.shift
 
     def embed(self, normalised: Tensor) -> Tensor:
-        if self.spec.stages:
-            return torch.cat([stage.mean((2, 3)) for stage in self.network(normalised)], dim=1)
-        features: Tensor = self.network(normalised)
-        return features
+        """In the precision of the network's weights; the features are float32."""
+        output = self.network(normalised.to(next(self.network.parameters()).dtype))
+        features: Tensor = torch.cat([stage.mean((2, 3)) for stage in output], dim=1) if self.spec.stages else output
+        return features.float()
 
     @cached_property
     def digest(self) -> str:

@@ -46,8 +46,8 @@ class TorchEngine(Engine):
     @contextmanager
     def started(self) -> Iterator[Embed]:
         backbone = copy.deepcopy(self.backbone).to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        weights = torch.float32 if self.on_cuda or self.exact else torch.bfloat16
-        backbone.network.to(weights)
+        if not self.on_cuda and not self.exact:
+            backbone.network.bfloat16()
 
         def upload(stack: Pixels) -> torch.Tensor:
             tensor = torch.from_numpy(stack)
@@ -58,9 +58,9 @@ class TorchEngine(Engine):
                 resized = [backbone.resize(upload(stack)) for stack in stacks]
                 if not resized:
                     return NO_FEATURES
-                batch = backbone.normalise(torch.cat(resized)).to(weights, memory_format=torch.channels_last)
+                batch = backbone.normalise(torch.cat(resized)).contiguous(memory_format=torch.channels_last)
                 with torch.autocast(self.device.type, enabled=self.on_cuda and not self.exact):
-                    features: Floats = backbone.embed(batch).float().cpu().numpy()
+                    features: Floats = backbone.embed(batch).cpu().numpy()
                 return features
 
         # A whole batch for each core beats all cores on each layer.

@@ -2,9 +2,8 @@
 
 import math
 
-import numpy as np
 import onnx
-from onnx import helper, numpy_helper, version_converter
+from onnx import helper, version_converter
 
 from voltakit.graph.walk import graphs_in
 
@@ -36,28 +35,28 @@ def convert_opset(model: onnx.ModelProto, version: int) -> onnx.ModelProto | Non
 
 
 def _with_gelu_spelled_out(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Gelu alone keeps most of torch's transformers above opset 18. ONNX Runtime fuses this form again."""
-    spelled = onnx.ModelProto()
-    spelled.CopyFrom(model)
+    """Gelu alone keeps most of torch's transformers above opset 18. ONNX Runtime fuses just this form again."""
+    spelled = onnx.shape_inference.infer_shapes(model)
     for graph in graphs_in(spelled.graph):
+        types = {value.name: value.type.tensor_type.elem_type for value in graph.value_info}
         for index in reversed(range(len(graph.node))):
             node = graph.node[index]
-            if node.op_type == "Gelu" and not node.domain and all(option.s == b"none" for option in node.attribute):
-                steps = _gelu(node.input[0], node.output[0])
+            is_exact = node.op_type == "Gelu" and not node.domain and all(a.s == b"none" for a in node.attribute)
+            if is_exact and (kind := types.get(node.output[0])):
+                steps = _gelu(node.input[0], node.output[0], kind)
                 del graph.node[index]
                 for step in reversed(steps):
                     graph.node.insert(index, step)
     return spelled
 
 
-def _gelu(x: str, y: str) -> list[onnx.NodeProto]:
-    nodes = []
-    for name, number in {"root2": math.sqrt(2), "one": 1, "half": 0.5}.items():
-        value = numpy_helper.from_array(np.array(number, np.float32))
-        nodes.append(helper.make_node("Constant", [], [f"{y}/{name}32"], value=value))
-        nodes.append(helper.make_node("CastLike", [f"{y}/{name}32", x], [f"{y}/{name}"]))
+def _gelu(x: str, y: str, kind: int) -> list[onnx.NodeProto]:
+    constants = {"root2": math.sqrt(2), "one": 1.0, "half": 0.5}
     return [
-        *nodes,
+        *(
+            helper.make_node("Constant", [], [f"{y}/{name}"], value=helper.make_tensor(name, kind, [], [number]))
+            for name, number in constants.items()
+        ),
         helper.make_node("Div", [x, f"{y}/root2"], [f"{y}/scaled"]),
         helper.make_node("Erf", [f"{y}/scaled"], [f"{y}/erf"]),
         helper.make_node("Add", [f"{y}/erf", f"{y}/one"], [f"{y}/gate"]),

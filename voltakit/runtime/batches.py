@@ -4,6 +4,7 @@ import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -26,6 +27,13 @@ class Batch(Generic[Result]):
     indices: Ints  # the images that were read
     result: Result
     errors: dict[int, str]  # the others, and why not
+
+
+def readable(images: Images) -> Iterator[Pixels]:
+    """For a glance at a sample. Unreadable images are reported where all of them are gone through."""
+    for index in range(len(images)):
+        with suppress(UnreadableImageError):
+            yield images.read(index)
 
 
 def stack_alike(pictures: Iterable[Pixels]) -> Iterator[Pixels]:

@@ -28,9 +28,19 @@ class Metadata:
     figures: dict[str, Any] = field(default_factory=dict)  # measured at export
     format_version: int = FORMAT_VERSION
 
+    @classmethod
+    def blank(cls, columns: tuple[Column, ...] | None = None) -> Self:
+        """For a file that is only timed."""
+        return cls((), "", "fp32", 1.0, {}, {}, columns=columns)
+
     @property
     def input_name(self) -> str:
         return "image" if self.columns is None else "features"
+
+    @property
+    def fixed_shape(self) -> list[int] | None:
+        """[N, H, W, 3], for a file that takes no other."""
+        return (self.preprocessing or {}).get("fixed_shape")
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), allow_nan=False)

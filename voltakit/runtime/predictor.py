@@ -13,6 +13,7 @@ from voltakit.data.dataset import Images, Rows
 from voltakit.errors import VoltakitError
 from voltakit.progress import progress_bar
 from voltakit.runtime.batches import Batch, map_images, map_in_order, report_unreadable, stack_alike
+from voltakit.runtime.frames import Frames
 from voltakit.runtime.metadata import ONNX_KEY, Metadata
 from voltakit.runtime.outputs import OUTPUT_NAMES, Outputs
 from voltakit.runtime.providers import open_session
@@ -34,7 +35,12 @@ class Model(ABC):
     def __call__(self, batch: NDArray[Any]) -> Outputs:
         """Answer uint8 RGB images, [N, H, W, 3], or for a table model numbers, [N, D]."""
         columns = self.metadata.columns
-        if columns is None:
+        if fixed := self.metadata.fixed_shape:
+            wanted, fits = (
+                f"uint8 [N, {fixed[1]}, {fixed[2]}, 3]",
+                batch.dtype == np.uint8 and list(batch.shape[1:]) == fixed[1:],
+            )
+        elif columns is None:
             wanted = "uint8 [N, H, W, 3]"
             fits = batch.dtype == np.uint8 and batch.ndim == 4 and batch.shape[3] == 3
         else:
@@ -42,6 +48,10 @@ class Model(ABC):
             fits = batch.dtype.kind in "fiub" and batch.shape[1:] == (len(columns),)
         if not fits or not batch.size:
             raise VoltakitError(f"The model takes {wanted}, and got {batch.dtype} {list(batch.shape)}.")
+        if fixed and len(batch) != fixed[0]:  # in whole batches, the last one filled up with repeats
+            starts = range(0, len(batch), fixed[0])
+            parts = [self._run(batch.take(range(start, start + fixed[0]), 0, mode="clip")) for start in starts]
+            return Outputs.join(parts).take(slice(len(batch)))
         return self._run(np.ascontiguousarray(batch, np.uint8 if columns is None else np.float32))
 
     def stream(self, inputs: Images | Rows) -> Iterator[Batch[Outputs | None]]:
@@ -53,19 +63,24 @@ class Model(ABC):
         on_cpu = self.provider == "cpu"
         workers = max(2, usable_cores() // self.threads) if on_cpu else usable_cores()
         if isinstance(inputs, Rows):
+            table = inputs.values
 
             def answer_rows(start: int) -> Batch[Outputs | None]:
-                values = inputs.values[start : start + TABLE_BATCH]
+                values = table[start : start + TABLE_BATCH]
                 return Batch(np.arange(start, start + len(values)), self(values), {})
 
             yield from map_in_order(answer_rows, range(0, len(inputs), TABLE_BATCH), workers)
             return
 
+        batch_size = 4 if on_cpu else 32
+        if fixed := self.metadata.fixed_shape:
+            inputs, batch_size = Frames(inputs, fixed[1], fixed[2]), max(batch_size, fixed[0])
+
         def answer(pictures: Iterator[Pixels]) -> Outputs | None:
             parts = [self(stack) for stack in stack_alike(pictures)]
             return Outputs.join(parts) if parts else None
 
-        yield from map_images(inputs, answer, batch_size=4 if on_cpu else 32, workers=workers)
+        yield from map_images(inputs, answer, batch_size=batch_size, workers=workers)
 
     def answer_all(self, inputs: Images | Rows, title: str) -> tuple[Ints, Outputs]:
         """Which inputs were readable, and their outputs."""

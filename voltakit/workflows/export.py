@@ -3,32 +3,40 @@
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
+import onnx
 import torch
 from numpy.typing import NDArray
 
+from voltakit.arrays import Floats
 from voltakit.calibration.description import describe_calibration
-from voltakit.calibration.fitting import fit_constants, warn_of_few_rows
+from voltakit.calibration.fitting import HeldOut, fit_constants, warn_of_few_rows
 from voltakit.data.dataset import Images, Rows
+from voltakit.data.splits import Role
+from voltakit.deploy.agreement import Verification
 from voltakit.deploy.classifier import Classifier
 from voltakit.deploy.decision import Decision
 from voltakit.deploy.kits import check_kit, write_kit
 from voltakit.deploy.onnx_file import write_onnx
 from voltakit.deploy.torchscript import check_supported, write_torchscript
-from voltakit.deploy.verification import Verification, verify
+from voltakit.deploy.verification import verify
 from voltakit.errors import VoltakitError, check_choice
 from voltakit.evaluation.metrics import quality
-from voltakit.features.backbone_graph import backbone_graph
+from voltakit.evaluation.precision import MAX_DROP, PrecisionCost, precision_cost
+from voltakit.features.backbone_graph import GraphBackbone, Precision, backbone_graph
 from voltakit.features.engines import GraphEngine, TorchEngine
 from voltakit.features.extraction import extract
+from voltakit.graph.fixed_size import fix_batch
+from voltakit.graph.rewrite import save_finished
 from voltakit.runtime.batches import stack_alike
+from voltakit.runtime.frames import Frames, parse_fixed_shape
 from voltakit.runtime.metadata import Metadata
 from voltakit.storage import staged
 from voltakit.workflows.models import SUFFIXES, open_model
 from voltakit.workflows.recall import Recall
-from voltakit.workflows.runs import find_run
+from voltakit.workflows.runs import Record, find_run
 from voltakit.workflows.trained import Trained
 
 VERIFIED_IMAGES, VERIFIED_ROWS = 32, 1024
@@ -40,6 +48,7 @@ class ExportResult:
     size_bytes: int
     metadata: Metadata
     verification: Verification
+    cost: PrecisionCost | None  # against fp32, for a lower precision
     kit_files: list[Path]
 
 
@@ -47,8 +56,12 @@ def export(
     run: str | Path | None = None,
     *,
     format: str = "onnx",
+    precision: str | None = None,
     out: str | Path | None = None,
     kit: str | None = None,
+    fixed_size: str | None = None,
+    batch: int | None = None,
+    max_drop: float = MAX_DROP,
     keep: float | None = None,
     coverage: float | None = None,
     per_class: bool | None = None,
@@ -59,60 +72,93 @@ def export(
     `run` defaults to the newest under `runs/`. `data` is the training data, if it has moved.
     `kit` names a starter app to write beside the file.
     """
-    check_choice("format", format, SUFFIXES)
-    if format == "torchscript":
-        check_supported()
     found = find_run(run)
     record, rows = found.record, found.rows()
+    precision = precision or (record.precision if format == "onnx" else "fp32")
+    shape = parse_fixed_shape(fixed_size, batch)
+    _check_request(record, format, precision, shape, max_drop)
     policy = record.policy.with_changes(keep=keep, coverage=coverage, per_class=per_class)
-    path = _target(Path(out) if out else found.folder, format)
+    path = _target(Path(out) if out else found.folder, format, precision, shape)
     if kit is not None:
-        check_kit(kit, format, record.columns is not None, path.parent)
-    held, inputs = Recall(found, data).find(rows.split.held_out(), source=0)
-    trained = Trained.load(found)
-    backbone, heads = trained.backbone, trained.heads
+        check_kit(kit, format, record.columns is not None, path.parent, batch=shape[0] if shape else 1)
 
-    graph = None
-    if isinstance(inputs, Rows):
+    recall, trained = Recall(found, data), Trained.load(found)
+    backbone, heads, decision = trained.backbone, trained.heads, Decision(policy)
+    held, inputs = recall.find(rows.split.held_out(), source=0)
+
+    def read(features: Floats) -> HeldOut:
+        return heads.held_out(features, rows.labels[held], rows.split.take(held))
+
+    graph, cost, frame = None, None, shape and shape[1:3]
+    if isinstance(inputs, Rows) or backbone is None:
+        assert isinstance(inputs, Rows)
         features = inputs.values
+    elif format == "torchscript":
+        features = extract(inputs, TorchEngine(backbone, torch.device("cpu"), exact=True)).features
     else:
-        assert backbone is not None
-        graph = backbone_graph(backbone) if format == "onnx" else None
-        engine = GraphEngine(graph) if graph else TorchEngine(backbone, torch.device("cpu"), exact=True)
-        features = extract(inputs, engine).features
-    held_out, decision = heads.held_out(features, rows.labels[held], rows.split.take(held)), Decision(policy)
+        inputs = Frames(inputs, *frame) if frame else inputs
+        graph = backbone_graph(backbone, frame=frame)
+        features = extract(inputs, GraphEngine(graph)).features
+        if precision != "fp32":
+            fitting, exact = recall.find(rows.split.rows(Role.FIT), source=0)[1], read(features)
+            assert isinstance(fitting, Images)
+            graph = backbone_graph(backbone, precision, frame, Frames(fitting, *frame) if frame else fitting)
+            features = extract(inputs, GraphEngine(graph)).features
+            before = decision.decide(exact.readout, fit_constants(exact, policy, decision.decide))[0]
+            cost = precision_cost(before.probabilities, read(features).readout.logits.argmax(1), exact.labels)
+            cost.check(precision, max_drop)
+    held_out = read(features)
     constants = fit_constants(held_out, policy, decision.decide)
     warn_of_few_rows(held_out, policy, record.classes)
 
     outputs, _ = decision.decide(held_out.readout.take(held_out.calibrates), constants)
+    fixed = {"fixed_shape": shape} if shape else {}
     metadata = Metadata(
         classes=record.classes,
         method=record.method,
-        precision="fp32",
+        precision=precision,
         run_id=record.id,
         columns=record.columns,
         label_column=record.label_column,
         backbone=None if backbone is None else {"name": backbone.spec.name, "licence": backbone.spec.licence},
-        preprocessing=None if backbone is None else backbone.spec.preprocessing(),
+        preprocessing=None if backbone is None else backbone.spec.preprocessing() | fixed,
         figures=asdict(quality(outputs, held_out.labels[held_out.calibrates])),
         **describe_calibration(held_out, policy, constants),
     )
-    classifier = Classifier(backbone, heads.shipped, policy, constants)
+    # A lowered backbone was held to the trained one above; the file is held to that lowered one.
+    classifier = Classifier(GraphBackbone(graph) if cost and graph else backbone, heads.shipped, policy, constants)
     with staged(path) as draft:
-        if format == "onnx":
-            write_onnx(classifier, graph, torch.from_numpy(features[:2]), metadata, draft)
-        else:
+        if format == "torchscript":
             write_torchscript(classifier, torch.from_numpy(next(iter(_samples(inputs)))), metadata, draft)
+        else:
+            write_onnx(classifier, graph, torch.from_numpy(features[:2]), metadata, draft)
+        if shape:
+            save_finished(fix_batch(onnx.load(draft), shape[0]), metadata, draft)
         verification = verify(open_model(draft), classifier, _samples(inputs))
     found.note_export(path)
     kit_files = [] if kit is None else write_kit(kit, path)
-    return ExportResult(path, path.stat().st_size, metadata, verification, kit_files)
+    return ExportResult(path, path.stat().st_size, metadata, verification, cost, kit_files)
 
 
-def _target(out: Path, format: str) -> Path:
+def _check_request(record: Record, format: str, precision: str, shape: list[int] | None, max_drop: float) -> None:
+    check_choice("format", format, SUFFIXES)
+    check_choice("precision", precision, get_args(Precision))
+    if not 0 <= max_drop <= 1:
+        raise VoltakitError(f"--max-drop is a share of the accuracy, such as 0.01, not {max_drop}.")
+    asked = f"--precision {precision}" if precision != "fp32" else "--fixed-size" if shape else None
+    if asked and record.backbone is None:
+        raise VoltakitError(f"{asked} applies to a backbone, and a table model has none. Export it without.")
+    if format == "torchscript":
+        check_supported()
+        if asked:
+            raise VoltakitError(f"TorchScript has no portable form of {asked}. Use --format onnx for it.")
+
+
+def _target(out: Path, format: str, precision: str, shape: list[int] | None) -> Path:
     suffixes = SUFFIXES[format]
     if out.is_dir():
-        return out / f"model{suffixes[0]}"
+        marks = [precision] * (precision != "fp32") + ["x".join(map(str, shape[:3])) for shape in [shape] if shape]
+        return out / f"{'-'.join(['model', *marks])}{suffixes[0]}"
     # This also keeps a slip of the hand from replacing the data or a file of the run.
     if out.suffix.lower() not in suffixes:
         raise VoltakitError(f"The name of a {format} file must end in {' or '.join(suffixes)}, unlike {out}.")

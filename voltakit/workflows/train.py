@@ -4,6 +4,7 @@ import uuid
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,10 +16,10 @@ from voltakit.errors import VoltakitError
 from voltakit.evaluation.metrics import Quality, quality
 from voltakit.features.backbones import load_backbone
 from voltakit.features.devices import resolve_device
-from voltakit.methods.head import signal_shares
-from voltakit.methods.heads import Heads, train_best
+from voltakit.methods.heads import Heads, choose_trainers
 from voltakit.methods.registry import find_method
 from voltakit.storage import staged
+from voltakit.workflows.budget import BudgetSearch, Searcher
 from voltakit.workflows.preparation import open_sources, prepare
 from voltakit.workflows.runs import RUNS, Record, RunRows, write_run
 from voltakit.workflows.trained import Trained
@@ -35,6 +36,7 @@ class TrainResult:
     extracted: int  # images that were not in the cache
     policy: Policy
     test: Quality | None  # None where the data is too small to spare a test row
+    search: BudgetSearch | None  # what `budget_ms` tried
 
 
 def train(
@@ -43,8 +45,9 @@ def train(
     test: str | Path | None = None,
     label: str | None = None,
     method: str = "volta",
-    backbone: str = "balanced",
+    backbone: str | None = None,
     weights: str | Path | None = None,
+    budget_ms: float | None = None,
     group: str | None = None,
     keep: float = 0.95,
     coverage: float = 0.9,
@@ -58,7 +61,9 @@ def train(
 ) -> TrainResult:
     """Train a head, calibrate it on held-out rows, measure it on the test rows, and write a new run folder."""
     chosen = find_method(method)
-    policy = chosen.policy(calibrator, score, set_score).with_changes(keep=keep, coverage=coverage, per_class=per_class)
+    changes: dict[str, Any] = {"keep": keep, "coverage": coverage, "per_class": per_class}
+    changes |= {"calibrator": calibrator, "score": score, "set_score": set_score}
+    chosen.policy(**changes)  # refuses bad ones before any long work
     torch_device = resolve_device(device)
     if not 0 <= seed < 2**32:
         raise VoltakitError(f"The seed must be from 0 to {2**32 - 1}, not {seed}.")
@@ -68,15 +73,23 @@ def train(
         raise VoltakitError(f"{folder} already exists, and a run never overwrites anything. Choose another --out.")
 
     sources = open_sources(data, test, label, group)
-    embedder = None if sources.columns else load_backbone(backbone, Path(weights) if weights else None)
+    weights_file, search = Path(weights) if weights else None, None
+    if budget_ms is not None:
+        if sources.columns or not budget_ms > 0 or (weights and not backbone):
+            raise VoltakitError("--budget-ms takes a time above 0, and needs images, and --backbone with --weights.")
+        sources = sources.with_test_rows(seed)
+        searcher = Searcher(
+            *sources.training_images(), chosen.build, chosen.policy(**changes), weights_file, torch_device
+        )
+        search = searcher.search(budget_ms, backbone)
+        backbone = search.chosen.backbone
+    embedder = None if sources.columns else load_backbone(backbone or "balanced", weights_file)
     prepared = prepare(sources, embedder, torch_device)
     problem = prepared.problem(seed)
-    split, joined = problem.split, policy.score == "joined"
-    if joined:
-        policy = policy.with_changes(signal_shares=signal_shares(len(split.rows(Role.FIT))))
-
-    candidates = [problem.trainers(recipe, seed, torch_device) for recipe in problem.recipes()]
-    heads = train_best(candidates, problem, lambda trainers: Heads.train(chosen.build, trainers, joined))
+    split = problem.split
+    policy = chosen.policy(len(split.rows(Role.FIT)), **changes)
+    trainers = choose_trainers(problem, chosen.build, seed, torch_device)
+    heads = Heads.train(chosen.build, trainers, policy.score == "joined")
     held_out, decision = heads.validate(problem), Decision(policy)
     constants = fit_constants(held_out, policy, decision.decide)
     warn_of_few_rows(held_out, policy, prepared.classes)
@@ -99,6 +112,7 @@ def train(
         backbone=None if embedder is None else asdict(embedder.spec),
         shapes=[asdict(shape) for shape in heads.shapes],
         test=None if measured is None else asdict(measured),
+        precision="fp32" if search is None else search.chosen.precision,
     )
     with staged(folder) as draft:
         draft.mkdir()
@@ -107,11 +121,12 @@ def train(
     return TrainResult(
         run=folder,
         method=method,
-        backbone=None if embedder is None else f"{embedder.spec.name}@{embedder.spec.size}",
+        backbone=None if embedder is None else embedder.spec.title,
         classes=prepared.classes,
         rows={role.name.lower(): len(split.rows(role)) for role in Role},
         folds=split.fold_count,
         extracted=prepared.extracted,
         policy=policy,
         test=measured,
+        search=search,
     )

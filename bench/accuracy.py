@@ -1,0 +1,84 @@
+"""Accuracy, calibration and OOD detection of exported files, scored by plain ONNX Runtime."""
+
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from common import CIFAR_OOD, first_rows, parse_arguments, plain_outputs, print_markdown
+from sklearn.metrics import roc_auc_score
+
+import voltakit
+from voltakit.data.labels import class_numbers
+from voltakit.evaluation.metrics import quality
+
+FIGURES = ("accuracy", "ece", "ece_floor", "false_unknown", "coverage")
+# For each preset: its seeds, the precisions of the first, and how many training and OOD images are used.
+CIFAR_PLAN = {
+    "paper": (3, ("fp32", "int8"), 50_000),
+    "balanced": (1, ("fp32", "int8"), 50_000),
+    "fast": (1, ("fp32", "int8"), 50_000),
+    "accurate": (1, ("fp32",), 10_000),
+}
+
+
+def auroc(inside: np.ndarray, outside: np.ndarray) -> float:
+    return float(roc_auc_score([0] * len(inside) + [1] * len(outside), np.concatenate([inside, outside])))
+
+
+def score(run: Path, precision: str, test: Path, ood: list[Path]) -> tuple[list[float], list[tuple[float, float]]]:
+    """The figures on the test set, and the AUROC and share caught for each OOD set."""
+    exported = voltakit.export(run, precision=precision, max_drop=1)
+    outputs, names = plain_outputs(exported.path, test)
+    measured = quality(outputs, class_numbers(names, exported.metadata.classes))
+    others = [plain_outputs(exported.path, source)[0] for source in ood]
+    found = [(auroc(outputs.ood_score, other.ood_score), float(other.is_unknown.mean())) for other in others]
+    return [getattr(measured, name) for name in FIGURES], found
+
+
+def cifar(data: Path, work: Path, preset: str) -> None:
+    seeds, precisions, images = CIFAR_PLAN[preset]
+    train, test = first_rows(data / "cifar10-train.npz", images, work / "train.npz"), data / "cifar10-test.npz"
+    ood = [data / f"{name}.npz" for name in (CIFAR_OOD[:1] if preset == "accurate" else CIFAR_OOD)]
+    rows = []
+    for seed in range(seeds):
+        run = voltakit.train(train, test=test, backbone=preset, seed=seed, out=work / f"{preset}-{seed}").run
+        for precision in precisions if seed == 0 else precisions[:1]:
+            figures, found = score(run, precision, test, ood if seed == 0 else [])
+            rows.append([preset, precision, seed, *figures, *(area for area, _ in found)])
+    print_markdown(["CIFAR-10", "precision", "seed", *FIGURES, *(source.stem for source in ood)], rows)
+
+
+def flowers(data: Path, work: Path) -> None:
+    source, tiny, rows = data / "flowers", [data / "tiny-imagenet-200"], []
+    for preset, precision, seeds in [("balanced", "fp32", 3), ("balanced", "int8", 1)] + [
+        (preset, precision, 1) for preset in ("paper", "fast") for precision in ("fp32", "int8")
+    ]:
+        for seed in range(seeds):
+            run = work / f"flowers-{preset}-{seed}"
+            if not run.exists():
+                voltakit.train(source, backbone=preset, seed=seed, out=run)
+            figures, found = score(run, precision, source, tiny)
+            rows.append([preset, precision, seed, *figures, *found[0]])
+    print_markdown(["flowers", "precision", "seed", *FIGURES, "Tiny ImageNet AUROC", "caught"], rows)
+
+
+def left_out(data: Path, work: Path) -> None:
+    rows = []
+    for name in sorted(folder.name for folder in (data / "flowers" / "train").iterdir()):
+        shutil.copytree(data / "flowers", work / name, ignore=shutil.ignore_patterns(name))
+        run = voltakit.train(work / name, out=work / f"without-{name}").run
+        outputs, names = plain_outputs(voltakit.export(run).path, data / "flowers")
+        scores = (outputs.ood_score, -outputs.confidence)
+        rows.append([name, *(auroc(values[names != name], values[names == name]) for values in scores)])
+    print_markdown(["left out", "AUROC of the score", "of the top probability"], rows)
+
+
+if __name__ == "__main__":
+    arguments = parse_arguments(__doc__, [*CIFAR_PLAN, "flowers", "left-out"])
+    for part in arguments.only:
+        with TemporaryDirectory() as folder:
+            if part in CIFAR_PLAN:
+                cifar(arguments.data, Path(folder), part)
+            else:
+                (flowers if part == "flowers" else left_out)(arguments.data, Path(folder))

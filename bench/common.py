@@ -1,0 +1,93 @@
+"""What the scripts here share: the data folder, plain ONNX Runtime, and Markdown tables."""
+
+import argparse
+import time
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from voltakit.data.load import load_dataset
+from voltakit.runtime.outputs import OUTPUT_NAMES, Outputs
+from voltakit.runtime.threads import usable_cores
+from voltakit.storage import cache_folder
+
+CIFAR_OOD = ("cifar100-test", "svhn-test", "noise")
+
+
+def parse_arguments(description: str, parts: Iterable[str] = ()) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", nargs="?", type=Path, help="laid out as in docs/performance.md; default: download")
+    parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts), help="the parts to run")
+    arguments = parser.parse_args()
+    arguments.data = arguments.data or download_official_sets()
+    return arguments
+
+
+def download_official_sets() -> Path:
+    """CIFAR-10, CIFAR-100, SVHN and noise. The other sets have to be put there by hand."""
+    folder = cache_folder("datasets") / "bench"
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in ("cifar10-train", "cifar10-test", "cifar100-test", "svhn-test"):
+        if not (folder / f"{name}.npz").exists():
+            source, part = name.split("-")
+            dataset = load_dataset(source)
+            dataset = dataset.take(np.flatnonzero(dataset.parts == part))
+            classes, labels = np.unique(dataset.labels, return_inverse=True)
+            images = np.stack([dataset.inputs.read(index) for index in range(len(dataset))])
+            np.savez(folder / f"{name}.npz", images=images, labels=labels, classes=classes)
+    np.savez(folder / "noise.npz", images=np.random.default_rng(0).integers(0, 256, (1000, 32, 32, 3), np.uint8))
+    return folder
+
+
+def first_rows(source: Path, rows: int, target: Path) -> Path:
+    stored = np.load(source)
+    np.savez(target, **{name: stored[name] if name == "classes" else stored[name][:rows] for name in stored})
+    return target
+
+
+def plain_session(model: Path | str, threads: int):
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def plain_outputs(model: Path, source: Path) -> tuple[Outputs, np.ndarray | None]:
+    """A file's outputs on a data set, from ONNX Runtime alone, and the set's class names where it has them."""
+    dataset, session = load_dataset(source, labelled="noise" not in source.name).for_testing(), plain_session(model, 1)
+
+    def answer(start: int) -> Outputs:
+        pictures = [dataset.inputs.read(index) for index in range(start, min(start + step, len(dataset)))]
+        return Outputs(*session.run(OUTPUT_NAMES, {"image": np.stack(pictures)}))
+
+    step = 4 if source.suffix == ".npz" else 1
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        return Outputs.join(list(pool.map(answer, range(0, len(dataset), step)))), dataset.labels
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def race(entrants: dict[str, Callable[[], object]], rounds: int, calls: int = 1, rest: float = 0.0) -> dict[str, float]:
+    """Median seconds for a call of each. They take turns, so that a slow spell of the machine hits all alike.
+
+    `rest` lets one entrant's spinning threads fall asleep before the next starts.
+    """
+    times: dict[str, list[float]] = {name: [] for name in entrants}
+    for _ in range(rounds):
+        for name, work in entrants.items():
+            time.sleep(rest)
+            times[name] += [seconds(work) for _ in range(calls)]
+    return {name: float(np.median(values)) for name, values in times.items()}
+
+
+def print_markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    for row in [header, ["---"] * len(header), *rows]:
+        print("|", " | ".join(f"{cell:.4f}" if isinstance(cell, float) else str(cell) for cell in row), "|")
+    print(flush=True)
