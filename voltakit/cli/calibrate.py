@@ -42,9 +42,8 @@ def calibrate(
     """Calibrate a model that you already have, or a voltakit file again on new data."""
     arguments: dict[str, Any] = dict(locals())
     try:
-        arguments |= {
-            name: list(map(_number, text.split(","))) for name, text in [("mean", mean), ("std", std)] if text
-        }
+        for name, text in {"mean": mean, "std": std}.items():
+            arguments[name] = None if text is None else [_number(part) for part in text.split(",")]
         arguments["crop"] = None if crop.lower() == "none" else _number(crop)
         if size is not None:
             arguments["size"] = tuple(map(int, size.lower().split("x"))) if "x" in size.lower() else int(size)

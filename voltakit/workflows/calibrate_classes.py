@@ -1,17 +1,24 @@
-"""The names of a model's classes, in the order of its outputs."""
+"""The names of a model's classes, in the order of its outputs, and whether its answers bear them out."""
 
 import json
 import logging
+import os
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
+from voltakit.arrays import Ints
 from voltakit.data.dataset import Dataset
 from voltakit.data.labels import sorted_classes
 from voltakit.data.wording import first_line, listing
 from voltakit.errors import VoltakitError
 
 logger = logging.getLogger(__name__)
+
+LEAST_KAPPA = 0.1  # of the way from chance to always right
+MISTAKEN_ROWS, MISTAKEN_SHARE = 5, 0.8
 
 
 def name_classes(given: str | Path | Sequence[str] | None, dataset: Dataset, count: int) -> tuple[str, ...]:
@@ -35,9 +42,29 @@ def name_classes(given: str | Path | Sequence[str] | None, dataset: Dataset, cou
     return tuple(f"{name} ({place})" if name in repeated else name for place, name in enumerate(names))
 
 
+def near_chance(answers: Ints, labels: Ints) -> str | None:
+    """Says so if the answers do little better than they would shuffled among the rows (Cohen's kappa)."""
+    size, rows = int(max(answers.max(), labels.max())) + 1, len(labels)
+    asked, given = np.bincount(labels, minlength=size) / rows, np.bincount(answers, minlength=size) / rows
+    accuracy, chance = (answers == labels).mean(), asked @ given
+    noise = np.sqrt(np.maximum(0, chance + chance**2 - (asked * given) @ (asked + given)) / rows)
+    if accuracy - chance > max(LEAST_KAPPA * (1 - chance), 2 * noise):
+        return None
+    return f"The model is right on {accuracy:.1%} of the rows, near chance ({chance:.1%})"
+
+
+def warn_of_mix_ups(answers: Ints, labels: Ints, classes: Sequence[str]) -> None:
+    """A few classes out of order leave the accuracy well above chance."""
+    pairs, counts = np.unique(np.column_stack([labels, answers])[answers != labels], axis=0, return_counts=True)
+    mistaken = pairs[(counts >= MISTAKEN_ROWS) & (counts >= MISTAKEN_SHARE * np.bincount(labels)[pairs[:, 0]])]
+    swapped = mistaken[np.isin(mistaken[:, 1], mistaken[:, 0])]  # a class that is merely hard is mistaken one way
+    if mix_ups := [f"{classes[truth]} as {classes[answer]}" for truth, answer in swapped]:
+        logger.warning("The model nearly always reads %s. Check the order of --classes.", listing(mix_ups))
+
+
 def _read(given: str | Path) -> list[str]:
     """A comma list, a file with a name on each line, a JSON list, or a Hugging Face config."""
-    if isinstance(given, str) and "," in given:
+    if isinstance(given, str) and "," in given and not os.path.isfile(given):  # noqa: PTH113 - any length
         return [name.strip() for name in given.split(",")]
     try:
         text = Path(given).expanduser().read_text("utf-8-sig")

@@ -1,6 +1,5 @@
 """What wrapping and refitting share: fitting the constants, and checking and measuring the saved file."""
 
-import logging
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -8,24 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from voltakit.arrays import Floats, Ints
+from voltakit.arrays import Bools, Floats, Ints
 from voltakit.calibration.description import describe_calibration
 from voltakit.calibration.fitting import Constants, Decide, HeldOut, Policy, Readout, fit_constants, warn_of_few_rows
 from voltakit.data.splits import Role, Split
-from voltakit.data.wording import listing
 from voltakit.deploy.agreement import Verification, check_agreement
 from voltakit.errors import VoltakitError
-from voltakit.evaluation.metrics import Quality, quality, wilson_interval
+from voltakit.evaluation.metrics import Quality, quality
 from voltakit.runtime.metadata import Metadata
 from voltakit.runtime.outputs import Outputs
 from voltakit.storage import staged
 from voltakit.workflows.calibrate_rows import Answered
 from voltakit.workflows.models import open_model
-
-logger = logging.getLogger(__name__)
-
-LEAST_KAPPA = 0.1  # of the way from chance to always right
-MISTAKEN_ROWS, MISTAKEN_SHARE = 5, 0.8
 
 
 @dataclass(frozen=True)
@@ -111,30 +104,10 @@ def at_face_value(outputs: Outputs, coverage: float) -> Outputs:
     return replace(outputs, is_unknown=np.zeros_like(outputs.is_unknown), prediction_set=sets)
 
 
-def require_same_labels(same: np.ndarray) -> int:
+def require_same_labels(same: Bools) -> int:
     if not same.all():
         raise VoltakitError(
             f"The new file changed the model's label on {(~same).sum()} of {len(same)} rows, so it was not written. "
             "Export the model in evaluation mode, and in fp32 with opset 18 if it still fails."
         )
     return len(same)
-
-
-def refuse_chance(logits: Floats, labels: Ints, classes: Sequence[str], cure: str) -> None:
-    """Chance is what the model's labels would score if they were shuffled among the rows."""
-    if not np.isfinite(logits).all():
-        raise VoltakitError(f"The model's outputs are not finite, so no file was written. {cure}")
-    answers = logits.argmax(1)
-    asked, given = (np.bincount(values, minlength=len(classes)) for values in (labels, answers))
-    accuracy, chance = float((answers == labels).mean()), float(asked @ given) / len(labels) ** 2
-    pairs, counts = np.unique(np.column_stack([labels, answers])[answers != labels], axis=0, return_counts=True)
-    mistaken = pairs[(counts >= MISTAKEN_ROWS) & (counts >= MISTAKEN_SHARE * asked[pairs[:, 0]])]
-    mix_ups = listing([f"{classes[truth]} as {classes[answer]}" for truth, answer in mistaken], most=4)
-    hint = f" It nearly always reads {mix_ups}." if len(mistaken) else ""
-    if accuracy - chance <= LEAST_KAPPA * (1 - chance) or wilson_interval(accuracy, len(labels))[0] <= chance:
-        raise VoltakitError(
-            f"The model is right on {accuracy:.1%} of the rows, near chance ({chance:.1%}), "
-            f"so no file was written.{hint} {cure}"
-        )
-    if hint:
-        logger.warning("The model is right on %.1f%% of the rows.%s %s", 100 * accuracy, hint, cure)

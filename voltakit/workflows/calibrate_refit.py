@@ -11,14 +11,15 @@ import onnx
 from voltakit.arrays import Floats
 from voltakit.calibration.fitting import CONSTANT_NAMES, READOUT_NAMES, Constants, Decide, Policy, Readout
 from voltakit.data.dataset import Dataset
-from voltakit.data.splits import Role
+from voltakit.data.splits import NATURAL_REPEATS, Role
 from voltakit.errors import VoltakitError
 from voltakit.graph.rewrite import save_finished, set_constants
 from voltakit.graph.walk import cut, floats
 from voltakit.runtime.metadata import Metadata
 from voltakit.runtime.outputs import OUTPUT_NAMES, Outputs
 from voltakit.runtime.providers import open_session
-from voltakit.workflows.calibrate_fit import CalibrateResult, Calibration, refuse_chance, require_same_labels
+from voltakit.workflows.calibrate_classes import near_chance
+from voltakit.workflows.calibrate_fit import CalibrateResult, Calibration, require_same_labels
 from voltakit.workflows.calibrate_rows import answer_rows, assign_roles, has_fingerprint
 from voltakit.workflows.runs import RunRows, find_origin
 
@@ -43,7 +44,8 @@ def refit(
         lambda batch: reader.run([*OUTPUT_NAMES, *READOUT_NAMES], {old.input_name: batch}),
     )
     before, readout = Outputs(*rows.arrays[: len(OUTPUT_NAMES)]), Readout(*rows.arrays[len(OUTPUT_NAMES) :])
-    refuse_chance(readout.logits, rows.labels, old.classes, "Check the labels, or train again on this data.")
+    if poor := near_chance(before.label, rows.labels):  # here neither preprocessing nor class order can be wrong
+        logger.warning("%s. Check the labels, or train again on this data.", poor)
     split = assign_roles(rows, (Role.TUNE, Role.CALIBRATE), seed)
     calibration = Calibration.fit(rows, split, readout, policy, _decision_of(model), old.classes)
 
@@ -66,9 +68,9 @@ def _unseen(dataset: Dataset, run_rows: RunRows | None, distance_rows: str) -> D
     """Without the rows that the file's weights were fitted on, which look more familiar than new ones will."""
     digests = dataset.inputs.digests()
     seen = has_fingerprint(digests, distance_rows)
-    if run_rows is not None:  # a row on both sides of the run's split is one that a table repeats by nature
-        trained = np.isin(digests, run_rows.digests[run_rows.split.roles == Role.FIT])
-        seen |= trained & ~np.isin(digests, run_rows.digests[run_rows.split.rows(Role.TEST)])
+    # In a table that repeats by nature, a row like an old one is still a new observation.
+    if run_rows is not None and len(run_rows.digests) < NATURAL_REPEATS * len(np.unique(run_rows.digests)):
+        seen |= np.isin(digests, run_rows.digests[np.isin(run_rows.split.roles, (Role.FIT, Role.TUNE))])
     if seen.all():
         raise VoltakitError("The model was fitted on all of these rows. Calibrate it on new data.")
     if seen.any():

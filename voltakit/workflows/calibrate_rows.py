@@ -87,6 +87,8 @@ def answer_rows(dataset: Dataset, classes: Sequence[str], run: Run) -> Answered:
             f"The data has {counted(count, 'distinct row')} or groups that can be used. "
             f"Calibration needs at least {FEWEST_UNITS}, and a few hundred to work well."
         )
+    if len(np.unique(labels[rows])) < 2:
+        raise VoltakitError(f"All rows have the class {classes[labels[rows[0]]]!r}. Add rows of the model's others.")
     arrays = [np.concatenate(parts) for parts in zip(*answers, strict=True)]
     return Answered(dataset.inputs.take(rows), labels[rows], units, arrays)
 

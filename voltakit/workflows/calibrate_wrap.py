@@ -18,16 +18,12 @@ from voltakit.deploy.fronts import EXAMPLE_SHAPE, Front
 from voltakit.deploy.onnx_file import write_onnx
 from voltakit.deploy.torchscript import write_torchscript
 from voltakit.deploy.wrapper import WrappedHead
+from voltakit.errors import VoltakitError
 from voltakit.graph.rewrite import OPSET
 from voltakit.methods.head import signal_shares
 from voltakit.runtime.metadata import Metadata
-from voltakit.workflows.calibrate_fit import (
-    CalibrateResult,
-    Calibration,
-    at_face_value,
-    refuse_chance,
-    require_same_labels,
-)
+from voltakit.workflows.calibrate_classes import near_chance, warn_of_mix_ups
+from voltakit.workflows.calibrate_fit import CalibrateResult, Calibration, at_face_value, require_same_labels
 from voltakit.workflows.calibrate_rows import answer_rows, assign_roles, fingerprints
 
 logger = logging.getLogger(__name__)
@@ -42,11 +38,16 @@ def wrap(
     _tell_of(front)
     rows = answer_rows(dataset, classes, lambda images: [front.features(images)])
     (features,), head = rows.arrays, WrappedHead(front.logits)
-    refuse_chance(head.read(features).logits, rows.labels, classes, CURE)
+    if not np.isfinite(features).all():
+        raise VoltakitError(f"The model's outputs are not finite, so no file was written. {CURE}")
+    answers = head.read(features).logits.argmax(1)
+    warn_of_mix_ups(answers, rows.labels, classes)
+    if poor := near_chance(answers, rows.labels):
+        raise VoltakitError(f"{poor}, so no file was written. {CURE}")
     if (present := len(np.unique(rows.labels))) < len(classes):
         logger.warning(
             "The data holds %d of the model's %d classes. The promises hold for input like it, "
-            "and the other classes will often be called unknown.",
+            "and the other classes may be called unknown.",
             *(present, len(classes)),
         )
 
