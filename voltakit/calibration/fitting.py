@@ -10,6 +10,7 @@ import numpy as np
 from voltakit.arrays import Bools, Floats, Ints
 from voltakit.calibration.temperature import fit_temperature
 from voltakit.calibration.thresholds import conformal_quantile, conformal_thresholds, rows_needed
+from voltakit.data.wording import listing
 from voltakit.errors import VoltakitError, check_choice
 from voltakit.runtime.outputs import Outputs
 
@@ -126,7 +127,7 @@ def warn_of_few_rows(held_out: HeldOut, policy: Policy, classes: Sequence[str]) 
     if short := [name for name, count in zip(classes, backing, strict=True) if count < needed]:
         logger.warning(
             "--coverage %g needs %d held-out rows, so every prediction set will hold: %s. Add data or lower it.",
-            *(policy.coverage, needed, ", ".join(short)),
+            *(policy.coverage, needed, listing(short)),
         )
 
 

@@ -31,6 +31,7 @@ class Speed:
     p99_ms: float
     throughput: float  # inputs a second
     peak_memory_mb: float  # of the whole process, Python included; not the GPU's
+    on_device_p50_ms: float | None = None  # on CUDA: with no copy from or to the host
 
 
 def time_calls(call: Callable[[], object], seconds: float) -> Timing:

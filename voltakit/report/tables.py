@@ -99,6 +99,8 @@ def _cells(measurement: Measurement) -> Iterator[tuple[str, str]]:
     for speed in measurement.speeds:
         setting = f"Batch {speed.batch_size}, {speed.threads} thread{'s' * (speed.threads > 1)}"
         yield f"{setting}: p50, p95, p99", f"{speed.p50_ms:.2f}, {speed.p95_ms:.2f}, {speed.p99_ms:.2f} ms"
+        if speed.on_device_p50_ms is not None:
+            yield f"{setting}: p50 without host copies", f"{speed.on_device_p50_ms:.2f} ms"
         yield f"{setting}: throughput", f"{speed.throughput:,.0f} a second"
     yield "First call", f"{measurement.speeds[0].first_call_ms:.1f} ms"
     yield f"Peak memory at batch {measurement.speeds[0].batch_size}", f"{measurement.speeds[0].peak_memory_mb:.0f} MB"

@@ -27,6 +27,17 @@ class Outputs:
         return type(self)(*(getattr(self, name)[rows] for name in OUTPUT_NAMES))
 
     @classmethod
+    def blank(cls, rows: int, classes: int) -> Self:
+        return cls(
+            probabilities=np.zeros((rows, classes), np.float32),
+            label=np.zeros(rows, np.int32),
+            confidence=np.zeros(rows, np.float32),
+            ood_score=np.zeros(rows, np.float32),
+            is_unknown=np.zeros(rows, bool),
+            prediction_set=np.zeros((rows, classes), bool),
+        )
+
+    @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in OUTPUT_NAMES))
 

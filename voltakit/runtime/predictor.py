@@ -2,7 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from threading import Lock
 from typing import Any, final
 
 import numpy as np
@@ -13,6 +15,7 @@ from voltakit.data.dataset import Images, Rows
 from voltakit.errors import VoltakitError
 from voltakit.progress import progress_bar
 from voltakit.runtime.batches import Batch, map_images, map_in_order, report_unreadable, stack_alike
+from voltakit.runtime.binding import Binding
 from voltakit.runtime.frames import Frames
 from voltakit.runtime.metadata import ONNX_KEY, Metadata
 from voltakit.runtime.outputs import OUTPUT_NAMES, Outputs
@@ -98,12 +101,32 @@ class Model(ABC):
 class Predictor(Model):
     """An exported ONNX file, run by ONNX Runtime. It needs no torch."""
 
-    def __init__(self, path: str | Path, provider: str = "cpu", threads: int | None = None) -> None:
+    def __init__(
+        self, path: str | Path, provider: str = "cpu", threads: int | None = None, cuda_graph: bool = True
+    ) -> None:
+        """On CUDA a fixed-size file is replayed as a CUDA graph, unless `cuda_graph` is off."""
         if not Path(path).is_file():
             raise VoltakitError(f"The model file {path} does not exist.")
         self.provider, self.threads = provider.lower(), threads or usable_cores()
         self.session = open_session(Path(path), provider, self.threads)
-        self.metadata = Metadata.from_json(self.session.get_modelmeta().custom_metadata_map.get(ONNX_KEY), path)
+        stored = self.session.get_modelmeta().custom_metadata_map.get(ONNX_KEY)
+        self.metadata = Metadata.from_json(stored, path)
+        self.cuda_graph, self._one_at_a_time = False, Lock()
+        self._binding: Binding | None = None
+        if self.provider == "cuda" and self.metadata.fixed_shape and cuda_graph:
+            with suppress(VoltakitError):  # refused where a node is left on the CPU; the plain session then serves
+                self.session = open_session(Path(path), provider, self.threads, {"enable_cuda_graph": "1"})
+                self.cuda_graph = True
+
+    def bound(self, example: NDArray[Any]) -> Binding:
+        """The session on buffers of this shape on its own device. Not for several threads at once."""
+        if self._binding is None or self._binding.shape != example.shape:
+            device = "cuda" if self.provider == "cuda" else "cpu"
+            self._binding = Binding(self.session, example, len(self.metadata.classes), device)
+        return self._binding
 
     def _run(self, batch: NDArray[Any]) -> Outputs:
+        if self.cuda_graph:
+            with self._one_at_a_time:
+                return self.bound(batch)(batch)
         return Outputs(*self.session.run(OUTPUT_NAMES, {self.metadata.input_name: batch}))

@@ -16,6 +16,7 @@ from voltakit.runtime.threads import usable_cores
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 # TF32 would move probabilities in the third digit; the default convolution search is many times slower.
 CUDA_OPTIONS = {"use_tf32": "0", "cudnn_conv_algo_search": "HEURISTIC"}
+HEAVY_OPERATORS = ("Conv", "MatMul", "Gemm", "Attention")  # and their fused and integer forms
 FATAL_ONLY = 4  # errors reach the user as exceptions; the log would print them a second time
 
 
@@ -85,6 +86,7 @@ def open_session(
     if short_name(full_name) in ("cuda", "tensorrt"):
         with redirect_stdout(io.StringIO()):  # stdout is for results
             ort.preload_dlls()
+        settings.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
         cuda = (CUDA, CUDA_OPTIONS | (options or {}))
         chosen = [cuda] if full_name == CUDA else [(full_name, {}), cuda]
 
@@ -101,4 +103,15 @@ def open_session(
             f"The {provider} provider did not start, most often because its libraries are missing. For CUDA 13 "
             'and cuDNN 9 run: pip install "onnxruntime-gpu[cuda,cudnn]". Or use --provider cpu.'
         )
+    if full_name == CUDA and (stranded := heavy_operators_on_cpu(session)):
+        raise VoltakitError(
+            f"The CUDA provider would leave {', '.join(stranded)} to the CPU. "
+            "For a GPU export at fp16 or fp32; for this file use --provider cpu."
+        )
     return session
+
+
+def heavy_operators_on_cpu(session: ort.InferenceSession) -> list[str]:
+    parts = [part for part in session.get_provider_graph_assignment_info() if part.ep_name == CPU]
+    operators = {node.op_type for part in parts for node in part.get_nodes()}
+    return sorted(operator for operator in operators if any(heavy in operator for heavy in HEAVY_OPERATORS))

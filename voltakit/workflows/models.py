@@ -19,7 +19,7 @@ def format_of(path: Path) -> str:
 def open_model(path: Path, provider: str = "cpu", threads: int | None = None, for_many: bool = False) -> Model:
     """`for_many` trades the latency of one input for throughput: each core then takes whole inputs."""
     if format_of(path) == "onnx":
-        return Predictor(path, provider, 1 if for_many else threads)
+        return Predictor(path, provider, 1 if for_many else threads, cuda_graph=not for_many)
     from voltakit.deploy.torchscript import TorchScriptModel
 
     return TorchScriptModel(path, provider, threads)

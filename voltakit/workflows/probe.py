@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from voltakit.errors import VoltakitError
 from voltakit.evaluation.latency import Speed, time_calls
+from voltakit.runtime.predictor import Predictor
 from voltakit.workflows.models import open_model
 
 WATCH_SECONDS = 0.01
@@ -46,7 +47,10 @@ def probe(path: Path, provider: str, threads: int, batch: NDArray[Any], seconds:
 def _time_this_process(path: str, provider: str, threads: str, seconds: str) -> None:
     batch = np.load(io.BytesIO(sys.stdin.buffer.read()))
     model = open_model(Path(path), provider, int(threads))
-    print(json.dumps(asdict(time_calls(lambda: model(batch), float(seconds)))))
+    timing = asdict(time_calls(lambda: model(batch), float(seconds)))
+    if isinstance(model, Predictor) and provider == "cuda":
+        timing["on_device_p50_ms"] = time_calls(model.bound(batch).run_on_device, float(seconds)).p50_ms
+    print(json.dumps(timing))
 
 
 if __name__ == "__main__":

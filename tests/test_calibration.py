@@ -1,0 +1,82 @@
+"""Temperatures and thresholds, against SciPy and by simulation."""
+
+import numpy as np
+import pytest
+from scipy import optimize, special
+
+from voltakit.calibration.temperature import fit_temperature
+from voltakit.calibration.thresholds import UNBOUNDED, conformal_quantile, conformal_thresholds, rows_needed
+
+
+def draw_labels(logits, rng):
+    return (logits + rng.gumbel(size=logits.shape)).argmax(1)
+
+
+def nll(logits, labels):
+    return -special.log_softmax(logits, 1)[np.arange(len(labels)), labels].mean()
+
+
+@pytest.mark.parametrize("temperature", [0.05, 1.0, 3.0])
+def test_the_temperature_that_drew_the_labels_is_recovered(temperature):
+    rng = np.random.default_rng(0)
+    logits = rng.normal(size=(20_000, 10))
+    labels = draw_labels(logits / temperature, rng)
+    assert fit_temperature(logits, labels).temperature == pytest.approx(temperature, rel=0.06)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_nll_is_scipys_minimum_and_no_worse_than_unscaled(seed):
+    rng = np.random.default_rng(seed)
+    logits = rng.normal(size=(rng.integers(300, 2000), rng.integers(2, 30))) * 2
+    labels = draw_labels(logits, rng)
+    logits = logits * 10 ** rng.uniform(-2, 2) + rng.normal(0, 50)
+    best = optimize.minimize_scalar(lambda log: nll(logits / np.exp(log), labels), bounds=(-8, 8))
+    reached = nll(logits / fit_temperature(logits, labels).temperature, labels)
+    assert reached == pytest.approx(best.fun, abs=1e-5)
+    assert reached <= nll(logits, labels) + 1e-6
+
+
+def test_twenty_right_answers_do_not_give_certainty():
+    labels = np.arange(20) % 3
+    logits = 8.0 * np.eye(3)[labels]
+    confidence = special.softmax(logits / fit_temperature(logits, labels).temperature, 1).max(1)
+    np.testing.assert_allclose(confidence, 21 / 22, atol=0.002)
+
+
+def test_useless_logits_give_nearly_even_odds():
+    rng = np.random.default_rng(0)
+    logits, labels = 20 * rng.normal(size=(3000, 4)), rng.integers(0, 4, 3000)
+    assert special.softmax(logits / fit_temperature(logits, labels).temperature, 1).max() < 0.3
+
+
+def test_slopes_are_recovered_from_many_rows_and_held_back_on_few():
+    rng = np.random.default_rng(0)
+    logits, cues = 3 * rng.normal(size=(30_000, 5)), rng.normal(5, 2, size=(30_000, 2))
+    labels = draw_labels(logits / (1.5 * np.exp(0.2 * (cues[:, :1] - 5))), rng)
+    many, few = fit_temperature(logits, labels, cues), fit_temperature(logits[:30], labels[:30], cues[:30])
+    assert many.temperature == pytest.approx(1.5, rel=0.03)
+    np.testing.assert_allclose(many.slopes, [0.2, 0], atol=0.01)
+    assert np.abs(few.slopes).max() < 0.06
+
+
+def test_the_conformal_rank():
+    assert conformal_quantile(np.arange(99.0, 0, -1), 0.9) == 90
+    assert conformal_quantile(np.arange(1.0, 100), 0.07) == 7
+    assert conformal_quantile(np.arange(18.0), 0.95) == UNBOUNDED
+    assert conformal_quantile(np.arange(19.0), 0.95) == 18
+    assert (rows_needed(0.95), rows_needed(0.9)) == (19, 9)
+
+
+@pytest.mark.parametrize("rows", [19, 50, 1000])
+def test_a_new_score_stays_under_the_threshold_as_promised(rows):
+    # Of uniform scores, the share under a threshold is the threshold.
+    kept = np.mean([conformal_quantile(scores, 0.95) for scores in np.random.default_rng(0).random((4000, rows))])
+    assert 0.948 <= kept <= 0.952 + 1 / (rows + 1)
+
+
+def test_per_class_thresholds_cover_a_rare_hard_class():
+    rng = np.random.default_rng(0)
+    labels = (rng.random(20_000) < 0.05).astype(int)
+    scores = rng.random((20_000, 2)) * [0.5, 1]
+    assert conformal_thresholds(scores, labels, 0.9, per_class=False)[1] < 0.5
+    np.testing.assert_allclose(conformal_thresholds(scores, labels, 0.9, per_class=True), [0.45, 0.9], atol=0.02)
