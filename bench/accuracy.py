@@ -1,11 +1,11 @@
 """Accuracy, calibration and OOD detection of exported files, scored by plain ONNX Runtime."""
 
 import shutil
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
-from common import CIFAR_OOD, first_rows, parse_arguments, plain_outputs, print_markdown
+from common import CIFAR_OOD, first_rows, plain_outputs, publish, run_parts
 from sklearn.metrics import roc_auc_score
 
 import voltakit
@@ -13,7 +13,7 @@ from voltakit.data.labels import class_numbers
 from voltakit.evaluation.metrics import quality
 
 FIGURES = ("accuracy", "ece", "ece_floor", "false_unknown", "coverage")
-# For each preset: its seeds, the precisions of the first, and how many training and OOD images are used.
+# For each preset: its seeds, the precisions of the first, and how many training images are used.
 CIFAR_PLAN = {
     "paper": (3, ("fp32", "int8"), 50_000),
     "balanced": (1, ("fp32", "int8"), 50_000),
@@ -42,11 +42,11 @@ def cifar(data: Path, work: Path, preset: str) -> None:
     ood = [data / f"{name}.npz" for name in (CIFAR_OOD[:1] if preset == "accurate" else CIFAR_OOD)]
     rows = []
     for seed in range(seeds):
-        run = voltakit.train(train, test=test, backbone=preset, seed=seed, out=work / f"{preset}-{seed}").run
+        run = voltakit.train(train, test=None if preset == "accurate" else test, backbone=preset, seed=seed, out=work / f"{preset}-{seed}").run
         for precision in precisions if seed == 0 else precisions[:1]:
             figures, found = score(run, precision, test, ood if seed == 0 else [])
             rows.append([preset, precision, seed, *figures, *(area for area, _ in found)])
-    print_markdown(["CIFAR-10", "precision", "seed", *FIGURES, *(source.stem for source in ood)], rows)
+    publish("accuracy.md", preset, ["CIFAR-10", "precision", "seed", *FIGURES, *(source.stem for source in ood)], rows)
 
 
 def flowers(data: Path, work: Path) -> None:
@@ -60,7 +60,7 @@ def flowers(data: Path, work: Path) -> None:
                 voltakit.train(source, backbone=preset, seed=seed, out=run)
             figures, found = score(run, precision, source, tiny)
             rows.append([preset, precision, seed, *figures, *found[0]])
-    print_markdown(["flowers", "precision", "seed", *FIGURES, "Tiny ImageNet AUROC", "caught"], rows)
+    publish("accuracy.md", "flowers", ["flowers", "precision", "seed", *FIGURES, "Tiny ImageNet AUROC", "caught"], rows)
 
 
 def left_out(data: Path, work: Path) -> None:
@@ -71,14 +71,9 @@ def left_out(data: Path, work: Path) -> None:
         outputs, names = plain_outputs(voltakit.export(run).path, data / "flowers")
         scores = (outputs.ood_score, -outputs.confidence)
         rows.append([name, *(auroc(values[names != name], values[names == name]) for values in scores)])
-    print_markdown(["left out", "AUROC of the score", "of the top probability"], rows)
+    publish("accuracy.md", "left-out", ["left out", "AUROC of the score", "of the top probability"], rows)
 
 
 if __name__ == "__main__":
-    arguments = parse_arguments(__doc__, [*CIFAR_PLAN, "flowers", "left-out"])
-    for part in arguments.only:
-        with TemporaryDirectory() as folder:
-            if part in CIFAR_PLAN:
-                cifar(arguments.data, Path(folder), part)
-            else:
-                (flowers if part == "flowers" else left_out)(arguments.data, Path(folder))
+    presets = {preset: partial(cifar, preset=preset) for preset in CIFAR_PLAN}
+    run_parts(__doc__, presets | {"flowers": flowers, "left-out": left_out})

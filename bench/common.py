@@ -1,18 +1,27 @@
 """What the scripts here share: the data folder, plain ONNX Runtime, and Markdown tables."""
 
 import argparse
+import os
+import re
+import subprocess
+import sys
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
+from unittest.mock import patch
 
 import numpy as np
+import psutil
 
 from voltakit.data.load import load_dataset
 from voltakit.runtime.outputs import OUTPUT_NAMES, Outputs
 from voltakit.runtime.threads import usable_cores
 from voltakit.storage import cache_folder
 
+ROOT = Path(__file__).parent.parent
 CIFAR_OOD = ("cifar100-test", "svhn-test", "noise")
 
 
@@ -87,7 +96,40 @@ def race(entrants: dict[str, Callable[[], object]], rounds: int, calls: int = 1,
     return {name: float(np.median(values)) for name, values in times.items()}
 
 
-def print_markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    for row in [header, ["---"] * len(header), *rows]:
-        print("|", " | ".join(f"{cell:.4f}" if isinstance(cell, float) else str(cell) for cell in row), "|")
-    print(flush=True)
+def publish(page: str, name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a table, and put it in the place of the one marked `name` on that page of the docs."""
+    cells = ([f"{cell:.4f}" if isinstance(cell, float) else str(cell) for cell in row] for row in rows)
+    table = "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *cells])
+    print(table, flush=True)
+    path, mark = ROOT / "docs" / page, f"<!-- table: {name} -->\n"
+    before, _, after = path.read_text("utf-8").partition(mark)
+    path.write_text(before + mark + table + re.sub(r"\A(\|.*\n)*", "", after), "utf-8")
+
+
+def run_command(*words: object, cwd: Path | None = None) -> tuple[float, float]:
+    """The seconds and the peak gigabytes of a whole Python process."""
+    start, peak = time.perf_counter(), 0
+    with TemporaryFile() as log:
+        child = psutil.Popen([sys.executable, *map(str, words)], cwd=cwd, stdout=subprocess.DEVNULL, stderr=log)
+        while child.poll() is None:
+            with suppress(psutil.Error):
+                peak = max(peak, child.memory_info().rss)
+            time.sleep(0.003 if time.perf_counter() - start < 1 else 0.02)
+        log.seek(0)
+        if child.returncode:
+            raise RuntimeError(log.read().decode())
+    return time.perf_counter() - start, peak / 1e9
+
+
+@contextmanager
+def cold_cache() -> Iterator[None]:
+    with TemporaryDirectory() as folder, patch.dict(os.environ, VOLTAKIT_CACHE=folder):
+        yield
+
+
+def run_parts(description: str, parts: dict[str, Callable[[Path, Path], None]]) -> None:
+    """Call each part that was asked for with the data folder and a scratch folder."""
+    arguments = parse_arguments(description, parts)
+    for name in arguments.only:
+        with TemporaryDirectory() as work:
+            parts[name](arguments.data.resolve(), Path(work))

@@ -1,5 +1,7 @@
 """The torch device that a command runs on."""
 
+import os
+
 import torch
 
 from voltakit.errors import VoltakitError
@@ -7,7 +9,7 @@ from voltakit.errors import VoltakitError
 
 def resolve_device(name: str) -> torch.device:
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+        name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu"
     kind, _, index = name.lower().partition(":")
     if kind not in ("cpu", "cuda") or (index and not index.isdecimal()):
         raise VoltakitError(f"The device must be auto, cpu, cuda or cuda:N, not '{name}'.")

@@ -54,6 +54,16 @@ def extract(images: Images, engine: Engine) -> Extraction:
     return Extraction(features, digests, pictures, found, extracted=len(missing) - len(errors))
 
 
+def extract_into_cache(images: Images, engine: Engine) -> None:
+    """Unreadable images are left for `extract` to report."""
+    digests, cache, missing = images.digests(), FeatureCache(engine.key), np.ones(len(images), bool)
+    for rows, _ in cache.find(digests):
+        missing[rows] = False
+    if missing.any():
+        for positions, entries in _extract_shards(images.take(np.flatnonzero(missing)), engine, errors=[]):
+            cache.add(digests[missing][positions], entries)
+
+
 def _extract_shards(images: Images, engine: Engine, errors: list[str]) -> Iterator[tuple[Ints, Entries]]:
     with engine.started() as embed, progress_bar("Extracting features", len(images)) as advance:
 

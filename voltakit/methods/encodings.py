@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from voltakit.arrays import Floats
+from voltakit.arrays import Floats, Ints
 from voltakit.data.dataset import Column
 
-SAMPLE_ROWS = 100_000  # enough for a mean or a quantile
+SAMPLE_ROWS = 50_000  # enough for a mean or a quantile
 WIDE = 128  # a table with this many numbers is treated like an embedding
 BINS = 8
 COMMONEST_CATEGORIES = 256
@@ -45,8 +45,8 @@ class EmbeddingEncoding(Encoding):
     scale: Tensor
 
     @classmethod
-    def fit(cls, features: Floats) -> Self:
-        sample = torch.from_numpy(_sample(features))
+    def fit(cls, features: Floats, rows: Ints) -> Self:
+        sample = torch.from_numpy(features[_some(rows)])
         deviation = sample.std(0)
         # The floor keeps a feature that is nearly dead in training from swamping the others later.
         return cls(mean=sample.mean(0), scale=1 / deviation.clamp_min(0.1 * deviation.mean() + 1e-12))
@@ -75,9 +75,9 @@ class TableEncoding(Encoding):
     mean: Tensor
 
     @classmethod
-    def fit(cls, values: Floats, columns: tuple[Column, ...]) -> Self:
-        sample = _sample(values)
-        middle, low, high = np.zeros((3, len(columns)))
+    def fit(cls, values: Floats, rows: Ints, columns: tuple[Column, ...]) -> Self:
+        sample = np.asfortranarray(values[_some(rows)])
+        middle, (low, high) = np.zeros(len(columns)), _finite_range(values, rows)
         numbers, spread, gaps = [], [], []
         bins: list[tuple[int, float, float]] = []
         flags: list[tuple[int, float]] = []
@@ -86,12 +86,10 @@ class TableEncoding(Encoding):
             if 0 < len(seen) < len(sample):
                 gaps.append(index)
             if column.categories is not None:
-                middle[index], high[index] = -1, len(column.categories)
+                middle[index], low[index], high[index] = -1, 0, len(column.categories)
                 found, counts = np.unique(seen, return_counts=True)
                 flags += [(index, value) for value in found[np.argsort(-counts, kind="stable")[:COMMONEST_CATEGORIES]]]
             elif len(seen):
-                finite = values[:, index][np.isfinite(values[:, index])]
-                low[index], high[index] = finite.min(), finite.max()
                 lower, middle[index], upper = np.quantile(seen, [0.16, 0.5, 0.84])
                 if seen.min() < seen.max():
                     numbers.append(index)
@@ -113,7 +111,7 @@ class TableEncoding(Encoding):
             **{name: torch.tensor(array, dtype=torch.float32) for name, array in reals.items()},
             **{name: torch.tensor(array, dtype=torch.int64) for name, array in indices.items()},
         )
-        encoding.mean = encoding(torch.from_numpy(_sample(sample, 10_000))).inputs.mean(0)
+        encoding.mean = encoding(torch.from_numpy(values[_some(rows, 10_000)])).inputs.mean(0)
         return encoding
 
     def forward(self, features: Tensor) -> Encoded:
@@ -142,7 +140,15 @@ class TableEncoding(Encoding):
         return Encoded(torch.cat(plain + extra, 1) - self.mean, geometry, excess)
 
 
-def _sample(rows: Floats, most: int = SAMPLE_ROWS) -> Floats:
-    if len(rows) <= most:
-        return rows
-    return rows[np.sort(np.random.default_rng(0).choice(len(rows), most, replace=False))]
+def _some(rows: Ints, most: int = SAMPLE_ROWS) -> Ints:
+    return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+
+
+def _finite_range(values: Floats, rows: Ints) -> tuple[Floats, Floats]:
+    """Of each column over these rows, or 0 where it has no value. In pieces, as a copy may not fit in memory."""
+    low, high = np.full(values.shape[1], np.inf), np.full(values.shape[1], -np.inf)
+    for start in range(0, len(rows), SAMPLE_ROWS):
+        piece = values[rows[start : start + SAMPLE_ROWS]]
+        piece[np.isinf(piece)] = np.nan
+        low, high = np.fmin(low, np.fmin.reduce(piece)), np.fmax(high, np.fmax.reduce(piece))
+    return np.where(low <= high, low, 0), np.where(low <= high, high, 0)

@@ -52,9 +52,9 @@ class Problem:
         for fold in [None, *range(self.split.fold_count)]:
             rows = fitting if fold is None else fitting[self.split.folds[fitting] != fold]
             encoding: Encoding = (
-                EmbeddingEncoding.fit(self.features[rows])
+                EmbeddingEncoding.fit(self.features, rows)
                 if self.columns is None
-                else TableEncoding.fit(self.features[rows], self.columns)
+                else TableEncoding.fit(self.features, rows, self.columns)
             ).to(device)
             shape = Shape(encoding(features[:1]).inputs.shape[1], self.classes, recipe.hidden)
             title = "Training" if fold is None else f"Cross-fitting {fold + 1} of {self.split.fold_count}"

@@ -54,7 +54,9 @@ def choose_data(
     return BenchData("the run's test rows", inputs, rows.labels[tested], rows.predictions[tested], unfamiliar)
 
 
-def open_unfamiliar(ood: Sequence[str | Path], label: str | None, columns: tuple[Column, ...] | None) -> dict[str, Images | Rows]:
+def open_unfamiliar(
+    ood: Sequence[str | Path], label: str | None, columns: tuple[Column, ...] | None
+) -> dict[str, Images | Rows]:
     return {
         name: load_dataset(source, label=label, columns=columns, labelled=False).for_testing().inputs
         for name, source in zip(short_names(ood), ood, strict=True)

@@ -127,7 +127,10 @@ class Searcher:
         classes, features = int(self.labels.max()) + 1, np.random.default_rng(0).random((32, width), np.float32)
         distance = ClassDistance.blank(width, classes) if self.policy.score == "joined" else None
         network = self.build(Shape(width, classes, EMBEDDING_RECIPES[0].hidden))
-        head, rows = Head(EmbeddingEncoding.fit(features), network, distance), np.ones(len(features), bool)
+        head, rows = (
+            Head(EmbeddingEncoding.fit(features, np.arange(len(features))), network, distance),
+            np.ones(len(features), bool),
+        )
         held_out = HeldOut(head.read(features), np.zeros(len(features), int), rows, rows)
         classifier = Classifier(
             None, head, self.policy, fit_constants(held_out, self.policy, Decision(self.policy).decide)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from voltakit.calibration.fitting import Policy, fit_constants, warn_of_few_rows
+from voltakit.data.dataset import Images
 from voltakit.data.load import SAMPLE
 from voltakit.data.splits import Role
 from voltakit.deploy.decision import Decision
@@ -16,6 +17,8 @@ from voltakit.errors import VoltakitError
 from voltakit.evaluation.metrics import Quality, quality
 from voltakit.features.backbones import load_backbone
 from voltakit.features.devices import resolve_device
+from voltakit.features.engines import fastest_engine
+from voltakit.features.ranks import extract_my_share, is_one_of_several
 from voltakit.methods.heads import Heads, choose_trainers
 from voltakit.methods.registry import find_method
 from voltakit.storage import staged
@@ -73,6 +76,8 @@ def train(
         raise VoltakitError(f"{folder} already exists, and a run never overwrites anything. Choose another --out.")
 
     sources = open_sources(data, test, label, group)
+    if is_one_of_several() and (sources.columns or budget_ms is not None):
+        raise VoltakitError("Under torchrun only the extraction for one backbone is shared. Run this in one process.")
     weights_file, search = Path(weights) if weights else None, None
     if budget_ms is not None:
         if sources.columns or not budget_ms > 0 or (weights and not backbone):
@@ -84,6 +89,9 @@ def train(
         search = searcher.search(budget_ms, backbone)
         backbone = search.chosen.backbone
     embedder = None if sources.columns else load_backbone(backbone or "balanced", weights_file)
+    if embedder is not None and is_one_of_several():
+        collections = [dataset.inputs for dataset in sources.datasets if isinstance(dataset.inputs, Images)]
+        extract_my_share(collections, fastest_engine(embedder, torch_device))
     prepared = prepare(sources, embedder, torch_device)
     problem = prepared.problem(seed)
     split = problem.split

@@ -1,0 +1,17 @@
+"""Time voltakit beside its peers on the same data and threads, and write the tables of docs/performance.md."""
+
+import speed_commands
+import speed_latency
+import speed_numerics
+import speed_training
+from common import run_parts
+
+PARTS = [
+    *(speed_latency.headline, speed_latency.sampled),
+    *(speed_training.extraction, speed_training.warm, speed_training.cold, speed_training.methods),
+    speed_numerics.numerics,
+    *(speed_commands.predict, speed_commands.scale, speed_commands.rerun),
+]
+
+if __name__ == "__main__":
+    run_parts(__doc__, {part.__name__: part for part in PARTS})

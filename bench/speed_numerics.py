@@ -1,0 +1,114 @@
+"""Temperature, Mahalanobis scores and metrics, against the libraries that specialise in each."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from common import publish, race
+from scipy import special, stats
+from sklearn import metrics as sk
+
+from voltakit.calibration.temperature import fit_temperature
+from voltakit.evaluation import metrics
+from voltakit.methods.distance import ClassDistance
+from voltakit.runtime.outputs import Outputs
+
+
+def overconfident(rows: int, classes: int) -> tuple[np.ndarray, np.ndarray]:
+    rng = np.random.default_rng(rows)
+    logits = 4 * rng.standard_normal((rows, classes), np.float32)
+    return 2.5 * logits, (logits + rng.gumbel(size=logits.shape)).argmax(1)
+
+
+def row(work: str, times: dict[str, float]) -> list[str]:
+    peer = min((name for name in times if name != "ours"), key=times.__getitem__)
+    return [
+        work,
+        f"{times['ours'] * 1e3:.1f}",
+        f"{times[peer] * 1e3:.1f} ({peer})",
+        f"{times[peer] / times['ours']:.1f}×",
+    ]
+
+
+def temperature(rows: int, classes: int) -> list[str]:
+    from probmetrics.calibrators import get_calibrator
+    from probmetrics.distributions import CategoricalLogits
+    from sklearn.calibration import _TemperatureScaling
+
+    logits, labels = overconfident(rows, classes)
+    tensors, calibrator = (
+        (CategoricalLogits(torch.from_numpy(logits)), torch.from_numpy(labels)),
+        get_calibrator("temp-scaling"),
+    )
+
+    def by_probmetrics() -> float:
+        calibrator.fit_torch(*tensors)
+        return calibrator.invtemp_
+
+    fits = {
+        "ours": lambda: 1 / fit_temperature(logits, labels).temperature,
+        "probmetrics": by_probmetrics,
+        "scikit-learn": lambda: _TemperatureScaling().fit(logits, labels).beta_,
+    }
+    nlls = [-special.log_softmax(float(fit()) * logits, 1)[np.arange(rows), labels].mean() for fit in fits.values()]
+    assert nlls[0] < min(nlls) + 1e-5, nlls
+    return row(f"Temperature, {rows:,} × {classes}", race(fits, rounds=3, calls=2, rest=0.1))
+
+
+def mahalanobis(classes: int, rows: int = 5000, size: int = 512) -> list[str]:
+    from pytorch_ood.detector import Mahalanobis
+
+    torch.manual_seed(0)
+    labels = torch.arange(20_000) % classes
+    points = torch.randn(20_000, size) + torch.randn(classes, size)[labels]
+    queries = points[:rows] + torch.randn(rows, size) * torch.rand(rows, 1)
+    distance, detector = ClassDistance.fit([(points, labels)], classes), Mahalanobis(None).fit_features(points, labels)
+    scores = {"ours": lambda: distance(queries)[0], "pytorch-ood": lambda: detector.predict_features(queries)}
+    assert stats.spearmanr(*(score() for score in scores.values())).statistic > 0.999
+    return row(f"Mahalanobis, {rows:,} rows, {classes} classes", race(scores, rounds=3))
+
+
+def all_metrics(rows: int = 1_000_000, classes: int = 10) -> list[str]:
+    from torchmetrics.functional import classification
+
+    logits, labels = overconfident(rows, classes)
+    shares = special.softmax(logits / 2, 1)
+    inside = Outputs(shares, shares.argmax(1), shares.max(1), -logits.max(1), shares.max(1) < 0.4, shares > 0.1)
+    outside = Outputs(**vars(inside.take(slice(rows // 5))) | {"ood_score": inside.ood_score[: rows // 5] + 5})
+
+    def ours() -> list[float]:
+        quality, found = metrics.quality(inside, labels), metrics.detection(inside, outside)
+        return [
+            quality.accuracy,
+            quality.ece,
+            quality.nll,
+            quality.brier,
+            quality.aurc,
+            found.auroc,
+            found.aupr,
+            found.fpr95,
+        ]
+
+    def theirs() -> list[float]:
+        p, y = torch.from_numpy(shares), torch.from_numpy(labels)
+        truth, scores = np.repeat([0, 1], [rows, len(outside)]), np.concatenate([inside.ood_score, outside.ood_score])
+        false, true, _ = sk.roc_curve(1 - truth, -scores)
+        errors = (inside.label != labels)[np.argsort(-inside.confidence)]
+        return [
+            classification.multiclass_accuracy(p, y, classes, average="micro", validate_args=False),
+            classification.multiclass_calibration_error(p, y, classes, validate_args=False),
+            torch.nn.functional.nll_loss(p.log(), y),
+            sk.brier_score_loss(labels, shares),
+            (errors.cumsum() / np.arange(1, rows + 1)).mean(),
+            sk.auc(false, true),
+            sk.average_precision_score(truth, scores),
+            false[np.searchsorted(true, 0.95)],
+        ]
+
+    np.testing.assert_allclose(ours(), [float(figure) for figure in theirs()], atol=2e-3)
+    return row(f"All metrics, {rows:,} rows", race({"ours": ours, "torchmetrics, scikit-learn": theirs}, rounds=3))
+
+
+def numerics(data: Path, work: Path) -> None:
+    rows = [temperature(10_000, 10), temperature(50_000, 200), mahalanobis(10), mahalanobis(200), all_metrics()]
+    publish("performance.md", "numerics", ["Work", "voltakit ms", "Fastest peer ms", "Gain"], rows)

@@ -1,0 +1,66 @@
+"""Extraction shared among the processes of `torchrun`."""
+
+import socket
+import subprocess
+import sys
+
+import h5py
+import numpy as np
+import torch
+
+from voltakit.data.load import load_dataset
+from voltakit.features.backbones import load_backbone
+from voltakit.features.engines import fastest_engine
+from voltakit.features.extraction import extract
+
+# Rank 1 dies in place of its second write, if asked to.
+SCRIPT = """
+import os, sys
+import voltakit
+from voltakit.features import extraction
+
+photos, backbone, weights, out, die = sys.argv[1:]
+extraction.SHARD_SECONDS, add, added = 0, extraction.FeatureCache.add, []
+
+def add_or_die(*arguments):
+    if die and os.environ["RANK"] == "1" and added:
+        os._exit(9)
+    added.append(add(*arguments))
+
+extraction.FeatureCache.add = add_or_die
+print("extracted", voltakit.train(photos, backbone=backbone, weights=weights, device="cpu", out=out).extracted)
+"""
+
+
+def test_two_ranks_give_one_processs_features_and_a_killed_one_loses_little(
+    photos, backbone, tmp_path, empty_cache, monkeypatch
+):
+    def torchrun(die):
+        with socket.socket() as free:
+            free.bind(("127.0.0.1", 0))
+            port = free.getsockname()[1]
+        launch = [
+            "-m",
+            "torch.distributed.run",
+            "--nproc-per-node=2",
+            "--master-addr=127.0.0.1",
+            f"--master-port={port}",
+        ]
+        words = [tmp_path / "script.py", photos, backbone["backbone"], backbone["weights"], tmp_path / "run", die]
+        return subprocess.run([sys.executable, *launch, *words], capture_output=True, text=True, check=False)
+
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
+    (tmp_path / "script.py").write_text(SCRIPT)
+    assert torchrun(die="yes").returncode
+    kept = set(empty_cache.rglob("*.h5"))
+    assert kept
+    assert not (tmp_path / "run").exists()
+
+    finished = torchrun(die="")
+    assert finished.stdout == "extracted 0\n", finished.stderr  # rank 0 found every share in the cache
+    assert sum(len(h5py.File(shard)["digests"]) for shard in empty_cache.rglob("*.h5")) == 120  # none done twice
+    images = load_dataset(photos).inputs
+    engine = fastest_engine(load_backbone(backbone["backbone"], backbone["weights"]), torch.device("cpu"))
+    shared = extract(images, engine).features
+    monkeypatch.setenv("VOLTAKIT_CACHE", str(tmp_path / "alone"))
+    np.testing.assert_allclose(shared, extract(images, engine).features, atol=0.01 * shared.max())
