@@ -42,7 +42,13 @@ def cifar(data: Path, work: Path, preset: str) -> None:
     ood = [data / f"{name}.npz" for name in (CIFAR_OOD[:1] if preset == "accurate" else CIFAR_OOD)]
     rows = []
     for seed in range(seeds):
-        run = voltakit.train(train, test=None if preset == "accurate" else test, backbone=preset, seed=seed, out=work / f"{preset}-{seed}").run
+        run = voltakit.train(
+            train,
+            test=None if preset == "accurate" else test,
+            backbone=preset,
+            seed=seed,
+            out=work / f"{preset}-{seed}",
+        ).run
         for precision in precisions if seed == 0 else precisions[:1]:
             figures, found = score(run, precision, test, ood if seed == 0 else [])
             rows.append([preset, precision, seed, *figures, *(area for area, _ in found)])

@@ -219,3 +219,12 @@ def test_pictures_are_in_a_report_only_when_asked_for(photo_onnx, fresh, tmp_pat
         assert page.count("data:image/jpeg") == examples * min(mistakes, 12)
         assert ("red-0.png" in page) == examples
         assert not any(str(folder) in page for folder in (fresh, photo_onnx.parent, tmp_path))
+
+
+def test_an_export_that_another_run_replaced_is_not_measured_as_this_runs(table_run, photo_onnx, tmp_path, caplog):
+    run = shutil.copytree(table_run.run, tmp_path / "run", ignore=shutil.ignore_patterns("model*", "exports.txt"))
+    shutil.copy(photo_onnx, run / "model.onnx")
+    (run / "exports.txt").write_text("model.onnx\n")
+    with pytest.raises(voltakit.VoltakitError, match="None of the run's exports"):
+        voltakit.bench(run)
+    assert "a model of another run" in caplog.text

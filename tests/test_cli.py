@@ -96,7 +96,8 @@ def test_mistakes_get_one_line(table, table_onnx, photos, tmp_path, monkeypatch,
         (["train", table, "--keep", "95"], "between 0 and 1"),
         (["train", table, "--method", "best"], "Choose from"),
         (["predict", table_onnx, photos], "takes a table"),
-        (["predict", table_onnx, table, "--csv", table], "would replace an input"),
+        (["predict", table_onnx, table, "--csv", table], "voltakit did not write it"),
+        (["predict", table_onnx, "--csv", photos / "red" / "0-0.png", table], "ends in .csv"),
     ]:
         (line,) = fails(words, monkeypatch, capsys).splitlines()
         assert line.startswith("Error: ")
@@ -111,12 +112,12 @@ def test_a_full_disk_or_ctrl_c_leaves_the_earlier_export(table_run, tmp_path, mo
     def fail(_):
         raise fault
 
-    (tmp_path / "model.pt").write_text("earlier")
+    (tmp_path / "model.pt").write_text(earlier := '{"format_version": 1}')
     monkeypatch.setattr("os.fsync", fail)
     words = ["export", table_run.run, "--format", "torchscript", "--out", tmp_path / "model.pt"]
     (line,) = fails(words, monkeypatch, capsys).strip().splitlines()
     assert message in line
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+    assert [path.read_text() for path in tmp_path.iterdir()] == [earlier]
 
 
 def test_clearing_the_cache_removes_only_ours(empty_cache):

@@ -175,6 +175,9 @@ def test_moved_data_is_asked_for_and_found_by_content(table, tmp_path):
     assert voltakit.export(run, format="torchscript", data=tmp_path / "moved.csv").metadata == before
 
 
-def test_out_cannot_replace_another_kind_of_file(table_run, table):
+def test_out_cannot_replace_another_kind_of_file(table_run, table, tmp_path):
     with pytest.raises(voltakit.VoltakitError, match=r"\.onnx"):
         voltakit.export(table_run.run, out=table)
+    (tmp_path / "weights.pth").write_text("theirs")
+    with pytest.raises(voltakit.VoltakitError, match="did not write it"):
+        voltakit.export(table_run.run, format="torchscript", out=tmp_path / "weights.pth")

@@ -125,3 +125,19 @@ def test_a_newer_run_asks_for_an_upgrade(table_run, tmp_path):
     (tmp_path / "run.json").write_text(json.dumps({"format_version": 2}))
     with pytest.raises(voltakit.VoltakitError, match="Upgrade"):
         Trained.load(Run.open(tmp_path))
+
+
+def test_a_run_can_go_into_the_empty_working_folder(table, tmp_path, monkeypatch, few_folds):
+    monkeypatch.chdir(tmp_path)
+    voltakit.train(table, label="kind", out=".")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["heads.safetensors", "rows.safetensors", "run.json"]
+
+
+def test_test_labels_spelled_otherwise_and_many_infinities_are_refused(table, tmp_path):
+    header, *lines = write_table(tmp_path / "test.csv", 50, seed=3).read_text().splitlines()
+    (tmp_path / "test.csv").write_text("\n".join([header, *(f"{line}s" for line in lines)]))
+    with pytest.raises(voltakit.VoltakitError, match="Spell them alike"):
+        voltakit.train(table, test=tmp_path / "test.csv", label="kind", out=tmp_path / "run")
+    np.savez(tmp_path / "ratios.npz", features=np.array([[1, 2], [3, np.inf]] * 20), labels=np.arange(40) % 2)
+    with pytest.raises(voltakit.VoltakitError, match="infinite"):
+        voltakit.train(tmp_path / "ratios.npz", out=tmp_path / "run")

@@ -11,6 +11,10 @@ class UnreadableImageError(VoltakitError):
     """One image cannot be decoded; the others may be fine."""
 
 
+class UnsuitableFileError(VoltakitError):
+    """One exported file cannot serve here; another of the same run may."""
+
+
 def check_choice(what: str, given: str, choices: Collection[str]) -> None:
     if given not in choices:
         raise VoltakitError(f"There is no {what} '{given}'. Choose from: {', '.join(choices)}.")

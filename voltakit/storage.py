@@ -1,8 +1,9 @@
 """Where the cache lives, and writing files so that a reader never sees half of one."""
 
+import mmap
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -19,13 +20,21 @@ def cache_folder(section: str | None = None) -> Path:
     return root if section is None else root / f"voltakit-{section}"
 
 
-def check_not_an_input(target: str | Path | None, inputs: Iterable[str | Path | None]) -> None:
-    if (
-        target
-        and Path(target).exists()
-        and any(path and Path(path).exists() and Path(target).samefile(path) for path in inputs)
-    ):
-        raise VoltakitError(f"Writing {target} would replace an input. Choose another name.")
+def check_replaceable(target: Path, signature: bytes) -> None:
+    """Before long work: `target` can be written, and is new, empty, or a file of ours that holds the signature."""
+    check_writable(target.absolute().parent)
+    if target.is_dir():
+        raise VoltakitError(f"{target} is a folder. Name a file.")
+    if target.exists() and target.stat().st_size:
+        with target.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            if content.rfind(signature) < 0:
+                raise VoltakitError(f"{target} exists and voltakit did not write it. Choose another name.")
+
+
+def check_writable(folder: Path) -> None:
+    nearest = next(place for place in (folder.absolute(), *folder.absolute().parents) if place.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise VoltakitError(f"Nothing can be written into {nearest}. Choose a folder that can be written to.")
 
 
 @contextmanager
@@ -40,3 +49,18 @@ def staged(target: Path) -> Iterator[Path]:
             with file.open("rb+") as stream:
                 os.fsync(stream.fileno())
         draft.replace(target)
+
+
+@contextmanager
+def staged_folder(target: Path, last: str) -> Iterator[Path]:
+    """As `staged`, for a folder. One that exists, such as a mount point, gets its files with `last` at the end."""
+    inside = target.is_dir()
+    with staged(target / ".finished" if inside else target) as draft:
+        draft.mkdir()
+        yield draft
+    if inside:
+        if (target / last).exists():
+            raise VoltakitError(f"{target} was filled meanwhile. The new files are in {target / '.finished'}.")
+        for file in sorted((target / ".finished").iterdir(), key=lambda file: file.name == last):
+            file.replace(target / file.name)
+        (target / ".finished").rmdir()

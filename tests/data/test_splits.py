@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from voltakit.data.splits import Role, find_units, split_rows
+from voltakit.data.digests import digest_rows
+from voltakit.data.splits import Role, find_identities, find_units, split_rows
 from voltakit.errors import VoltakitError
 
 
@@ -52,3 +53,22 @@ def test_a_large_validation_part_tunes_and_calibrates():
 def test_too_few_groups_are_refused():
     with pytest.raises(VoltakitError, match="distinct rows or groups"):
         split_rows(np.arange(100) % 2, np.arange(100) % 4, None, 0)
+
+
+def test_the_threshold_rows_hold_their_share_of_a_long_tail():
+    labels = np.concatenate([np.zeros(8000, int), 1 + np.arange(4000) // 4])
+    split = split_rows(labels, np.arange(len(labels)), None, 0)
+    assert (labels[split.rows(Role.CALIBRATE)] > 0).mean() == pytest.approx(1 / 3, abs=0.05)
+
+
+def test_groups_that_each_have_a_class_of_their_own_still_give_test_rows():
+    sites = np.arange(2000) // 100
+    labels = np.where(np.arange(2000) % 100 == 99, 2 + sites, np.arange(2000) % 2)
+    assert len(split_rows(labels, sites, None, 0).rows(Role.TEST)) == 300
+
+
+def test_copies_are_told_from_repeats_by_nature():
+    rng = np.random.default_rng(0)
+    oversampled, answers = np.repeat(rng.normal(size=(200, 3)), 12, 0), rng.integers(0, 2, (2400, 9)).astype(float)
+    assert len(set(find_identities(digest_rows(oversampled), oversampled))) == 200
+    assert len(set(find_identities(digest_rows(answers), answers))) == 2400

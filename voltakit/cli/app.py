@@ -57,6 +57,11 @@ def main() -> None:
     except (VoltakitError, OSError, MemoryError, ModuleNotFoundError) as error:
         say(f"Error: {_explain(error)}")
         sys.exit(1)
+    except RuntimeError as error:
+        if type(error).__name__ != "OutOfMemoryError":  # torch's, which this file must not import
+            raise
+        say("Error: The GPU is out of memory. Free some, or use a smaller backbone or --device cpu.")
+        sys.exit(1)
 
 
 def _explain(error: Exception) -> str:

@@ -30,11 +30,11 @@ def compare(
     report: Annotated[Path | None, Option(help="Also write one self-contained HTML page.")] = None,
 ) -> None:
     """Compare the methods on the same features, splits and budget, and recommend one."""
-    from voltakit.data.spreadsheet import write_csv
+    from voltakit.data.spreadsheet import check_csv_target, write_csv
     from voltakit.report.comparison_tables import print_comparison
-    from voltakit.storage import check_not_an_input
 
-    check_not_an_input(csv, [data, test, *(ood or ())])
+    if csv:
+        check_csv_target(csv, ["method", "validation_nll"])
     shared = {"test": test, "label": label, "backbone": backbone, "weights": weights, "group": group}
     result = voltakit.compare(
         data,

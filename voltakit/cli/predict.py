@@ -14,6 +14,8 @@ from voltakit.report.terminal import printable
 if TYPE_CHECKING:
     from voltakit.workflows.predict import Prediction
 
+COLUMNS = ["input", "label", "confidence", "ood_score", "is_unknown", "prediction_set"]
+
 
 def predict(
     model: Annotated[Path, Argument(help="An exported file.")],
@@ -23,10 +25,11 @@ def predict(
     provider: Annotated[str, Option(help=options.PROVIDER)] = "cpu",
 ) -> None:
     """Answer images or table rows with an exported file."""
-    from voltakit.storage import check_not_an_input
+    from voltakit.data.spreadsheet import check_csv_target
     from voltakit.workflows.predict import Failure
 
-    check_not_an_input(csv, [model, *inputs])
+    if csv:
+        check_csv_target(csv, COLUMNS)
     failures = 0
 
     def printed() -> Iterator["Prediction"]:
@@ -66,7 +69,6 @@ def _write(path: Path, answers: Iterable["Prediction"]) -> None:
     rest = iter(answers)
     if (first := next(rest, None)) is None:
         return
-    header = ["input", "label", "confidence", "ood_score", "is_unknown", "prediction_set"]
     rows = (
         [
             a.input,
@@ -79,5 +81,5 @@ def _write(path: Path, answers: Iterable["Prediction"]) -> None:
         ]
         for a in chain([first], rest)
     )
-    write_csv(path, header + [f"p({name})" for name in first.probabilities], rows)
+    write_csv(path, COLUMNS + [f"p({name})" for name in first.probabilities], rows)
     say(f"Wrote {path}")

@@ -1,6 +1,7 @@
 """Which rows fit the head, which tune it, which set the thresholds, and which are kept for the test."""
 
 import logging
+import math
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -16,7 +17,7 @@ CROSS_FIT_BELOW = 8000  # rows
 TEN_FOLDS_BELOW = 2000
 HELD_OUT_SHARE, MIN_HELD_OUT, MAX_HELD_OUT = 0.08, 1000, 20_000  # for tuning, and again for thresholds
 FEWEST_UNITS = 6
-NATURAL_REPEATS = 10  # a table with this many rows for each distinct one repeats by nature, not by accident
+NATURAL_SHARE = 0.1  # of all possible rows: a table that holds so many repeats by nature, not by copying
 
 
 class Role(IntEnum):
@@ -49,12 +50,14 @@ class Split:
         return np.flatnonzero((self.folds >= 0) | np.isin(self.roles, (Role.TUNE, Role.CALIBRATE)))
 
 
-def find_identities(contents: Digests, is_table: bool) -> Ints:
+def find_identities(contents: Digests, table: Floats | None) -> Ints:
     """Number the rows so that copies of one input share a number."""
-    identities = np.unique(contents, return_inverse=True)[1]
-    if is_table and len(identities) >= NATURAL_REPEATS * (identities.max() + 1):
-        logger.info("The table has few distinct rows, so repeats are taken as separate observations.")
-        return np.arange(len(identities))
+    _, first, identities = np.unique(contents, return_index=True, return_inverse=True)
+    if table is not None and len(identities) >= 2 * len(first):
+        possible = math.prod(len(np.unique(column[first])) for column in table.T)
+        if len(first) >= NATURAL_SHARE * min(possible, 10**18):
+            logger.info("The columns allow few distinct rows, so repeats are taken as separate observations.")
+            return np.arange(len(identities))
     return identities
 
 
@@ -88,7 +91,10 @@ def split_rows(labels: Ints, units: Ints, parts: Names | None, seed: int) -> Spl
 
     def draw(source: Role, role: Role, share: float) -> None:
         rows = np.flatnonzero(roles == source)
-        roles[rows[_positions(labels[rows], units[rows], rng) < share]] = role
+        positions, spared = _positions(labels[rows], units[rows], rng)
+        drawn = positions < share
+        # Fitting keeps some of each class, unless every drawn unit is the last of one.
+        roles[rows[drawn & ~spared if source == Role.FIT and (drawn & ~spared).any() else drawn]] = role
 
     if parts is not None and (parts == "test").any():
         hold_out(parts == "test", Role.TEST)
@@ -124,13 +130,13 @@ def unit_ranks(labels: Ints, units: Ints, rng: np.random.Generator) -> Ints:
     return ranks
 
 
-def _positions(labels: Ints, units: Ints, rng: np.random.Generator) -> Floats:
-    """A number in [0, 1] for each row, equal within a unit and spread evenly within a class.
+def _positions(labels: Ints, units: Ints, rng: np.random.Generator) -> tuple[Floats, Bools]:
+    """A number in [0, 1) for each row, equal within a unit and spread evenly within a class.
 
-    The last unit that holds each class gets 1, so that no draw takes a class's only rows.
+    And for each row, whether its unit is the last that holds some class.
     """
     if not len(labels):
-        return np.zeros(0)
+        return np.zeros(0), np.zeros(0, bool)
     ranks = unit_ranks(labels, units, rng)
     unit_labels = labels[np.unique(ranks, return_index=True)[1]]
     start, end = (np.searchsorted(unit_labels, unit_labels, side) for side in ("left", "right"))
@@ -138,5 +144,4 @@ def _positions(labels: Ints, units: Ints, rng: np.random.Generator) -> Floats:
     positions: Floats = (np.arange(len(unit_labels)) - start + offsets) / (end - start)
     last = np.full(labels.max() + 1, -1)
     np.maximum.at(last, labels, ranks)
-    positions[last[last >= 0]] = 1
-    return positions[ranks]
+    return positions[ranks], np.isin(ranks, last)

@@ -6,10 +6,18 @@ from collections.abc import Iterable, Sequence
 from numbers import Real
 from pathlib import Path
 
-from voltakit.storage import staged
+from voltakit.errors import VoltakitError
+from voltakit.storage import check_replaceable, staged
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@－＝＋＠]")
 _SIGNED_NUMBER = re.compile(r"[-+]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+
+
+def check_csv_target(path: Path, first_columns: Sequence[str]) -> None:
+    """Our CSV replaces an earlier one that began with these columns, and nothing else."""
+    if path.suffix.lower() != ".csv":
+        raise VoltakitError(f"--csv takes the name of a file that ends in .csv, unlike {path}.")
+    check_replaceable(path, ",".join(first_columns).encode())
 
 
 def write_csv(path: str | Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,9 +1,12 @@
 """Writing and running TorchScript. torch has deprecated it, so nothing outside this file touches it."""
 
 import copy
+import io
 import sys
 import warnings
+import zipfile
 from pathlib import Path
+from threading import Lock
 from typing import Any, final
 
 import torch
@@ -11,13 +14,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from voltakit.deploy.classifier import Classifier
-from voltakit.errors import VoltakitError
+from voltakit.errors import UnsuitableFileError, VoltakitError
 from voltakit.features.backbones import Resize
 from voltakit.features.devices import resolve_device
 from voltakit.runtime.metadata import TORCHSCRIPT_FILE, Metadata
 from voltakit.runtime.outputs import OUTPUT_NAMES, Outputs
 from voltakit.runtime.predictor import Model
 from voltakit.runtime.threads import usable_cores
+
+CUDNN_FLAGS = Lock()  # they belong to the process, not to a thread
 
 
 def check_supported() -> None:
@@ -38,13 +43,10 @@ def write_torchscript(classifier: Classifier, example: Tensor, metadata: Metadat
 
 def _write_without_debug_records(archive: bytes, path: Path) -> None:
     """They quote source lines, with the paths of the machine that made the file."""
-    import io
-    import zipfile
-
     with zipfile.ZipFile(io.BytesIO(archive)) as source, zipfile.ZipFile(path, "w") as target:
         for entry in source.infolist():
             if not entry.filename.endswith(".debug_pkl"):
-                target.writestr(zipfile.ZipInfo(entry.filename), source.read(entry), entry.compress_type)
+                target.writestr(zipfile.ZipInfo(entry.filename), source.read(entry))
 
 
 @final
@@ -54,7 +56,7 @@ class TorchScriptModel(Model):
     def __init__(self, path: Path, provider: str = "cpu", threads: int | None = None) -> None:
         check_supported()
         if provider.lower() not in ("cpu", "cuda"):
-            raise VoltakitError(f"A TorchScript file runs on cpu or cuda, not on {provider}.")
+            raise UnsuitableFileError(f"A TorchScript file runs on cpu or cuda, not on {provider}.")
         self.provider, self.threads = provider.lower(), threads or usable_cores()
         self.device = resolve_device(self.provider)
         torch.set_num_threads(self.threads)
@@ -68,6 +70,6 @@ class TorchScriptModel(Model):
 
     def _run(self, batch: NDArray[Any]) -> Outputs:
         # cuDNN's default, TF32, would not give the outputs that the thresholds were fitted on.
-        with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        with CUDNN_FLAGS, torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
             outputs = self.module(torch.tensor(batch, device=self.device))
         return Outputs(*(outputs[name].cpu().numpy() for name in OUTPUT_NAMES))

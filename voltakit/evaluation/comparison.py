@@ -36,7 +36,7 @@ class Cost:
 class MethodResult:
     name: str
     # One value for each seed. The names are those of Quality, for the method as it ships; `ece`, `nll` and
-    # `brier` again with `_raw` and `_scaled` (one temperature); `train_seconds`; and `auroc:SET`, `aupr:SET`,
+    # `brier` again with `_raw` and `_scaled` (one temperature); and `auroc:SET`, `aupr:SET`,
     # `fpr95:SET` and `caught:SET` for each unfamiliar set.
     figures: dict[str, list[float]]
     tests: dict[str, PairedTest]  # for accuracy, nll, ece, ece_scaled and each auroc:SET; none for the reference

@@ -4,7 +4,8 @@ import copy
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from threading import Lock
 from typing import final
 
 import numpy as np
@@ -17,6 +18,7 @@ from voltakit.runtime.threads import usable_cores
 
 Embed = Callable[[Iterator[Pixels]], Floats]  # stacks of images, [N, H, W, 3] each, to their features
 NO_FEATURES = np.zeros((0, 0), np.float32)
+MOST_CUDA_REDUCTION = 16  # CUDA's antialiasing runs out of shared memory on far larger ones
 DECODE_MARGIN = 2  # a JPEG decoded at twice the backbone's resolution gives nearly the full one's features
 
 
@@ -49,17 +51,23 @@ class TorchEngine(Engine):
         if not self.on_cuda and not self.exact:
             backbone.network.bfloat16()
 
-        def upload(stack: Pixels) -> torch.Tensor:
+        # Workers decode side by side, but only one batch's activations are on the GPU at a time.
+        turn = Lock() if self.on_cuda else nullcontext()
+
+        def resize(stack: Pixels) -> torch.Tensor:
             tensor = torch.from_numpy(stack)
-            return tensor.pin_memory().to(self.device, non_blocking=True) if self.on_cuda else tensor
+            if self.on_cuda and min(stack.shape[1:3]) <= MOST_CUDA_REDUCTION * backbone.spec.size:
+                tensor = tensor.pin_memory().to(self.device, non_blocking=True)
+            resized: torch.Tensor = backbone.resize(tensor)
+            return resized.to(self.device)
 
         def embed(stacks: Iterator[Pixels]) -> Floats:
             with torch.inference_mode():
-                resized = [backbone.resize(upload(stack)) for stack in stacks]
+                resized = [resize(stack) for stack in stacks]
                 if not resized:
                     return NO_FEATURES
                 batch = backbone.normalise(torch.cat(resized)).contiguous(memory_format=torch.channels_last)
-                with torch.autocast(self.device.type, enabled=self.on_cuda and not self.exact):
+                with turn, torch.autocast(self.device.type, enabled=self.on_cuda and not self.exact):
                     features: Floats = backbone.embed(batch).cpu().numpy()
                 return features
 

@@ -14,7 +14,7 @@ from voltakit.data.dataset import Column
 SAMPLE_ROWS = 50_000  # enough for a mean or a quantile
 WIDE = 128  # a table with this many numbers is treated like an embedding
 BINS = 8
-COMMONEST_CATEGORIES = 256
+MOST_FLAGS, COLUMN_FLAGS = 1024, 256  # in all, and for one column; the distance score grows with their square
 LARGEST_VALUE = 1e30
 EXCESS_WEIGHT = 1e4  # outweighs any method's own score
 
@@ -78,6 +78,8 @@ class TableEncoding(Encoding):
     def fit(cls, values: Floats, rows: Ints, columns: tuple[Column, ...]) -> Self:
         sample = np.asfortranarray(values[_some(rows)])
         middle, (low, high) = np.zeros(len(columns)), _finite_range(values, rows)
+        categorical = sum(column.categories is not None for column in columns)
+        most_flags = int(np.clip(MOST_FLAGS // max(categorical, 1), 4, COLUMN_FLAGS))
         numbers, spread, gaps = [], [], []
         bins: list[tuple[int, float, float]] = []
         flags: list[tuple[int, float]] = []
@@ -88,7 +90,7 @@ class TableEncoding(Encoding):
             if column.categories is not None:
                 middle[index], low[index], high[index] = -1, 0, len(column.categories)
                 found, counts = np.unique(seen, return_counts=True)
-                flags += [(index, value) for value in found[np.argsort(-counts, kind="stable")[:COMMONEST_CATEGORIES]]]
+                flags += [(index, value) for value in found[np.argsort(-counts, kind="stable")[:most_flags]]]
             elif len(seen):
                 lower, middle[index], upper = np.quantile(seen, [0.16, 0.5, 0.84])
                 if seen.min() < seen.max():

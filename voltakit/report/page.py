@@ -3,7 +3,6 @@
 import base64
 import io
 import logging
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -15,7 +14,7 @@ from matplotlib.figure import Figure
 
 from voltakit.errors import VoltakitError
 from voltakit.report.style import chart
-from voltakit.storage import staged
+from voltakit.storage import check_replaceable, staged
 
 logger = logging.getLogger(__name__)
 
@@ -101,13 +100,7 @@ def check_report_path(path: str | Path) -> Path:
     path = Path(path).expanduser()
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise VoltakitError(f"A report is one file whose name ends in .html, unlike {path}.")
-    if path.exists():
-        with path.open("rb") as stream:
-            if SIGNATURE.encode() not in stream.read(1024):
-                raise VoltakitError(f"{path} exists and is not a voltakit report. Choose another name.")
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise VoltakitError(f"The report cannot be written into {folder}. Choose a folder that can be written to.")
+    check_replaceable(path, SIGNATURE.encode())
     return path
 
 

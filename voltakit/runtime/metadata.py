@@ -8,6 +8,7 @@ from voltakit.data.dataset import Column
 from voltakit.errors import VoltakitError
 
 FORMAT_VERSION = 1
+SIGNATURE = b'"format_version": '  # stands in a file of either format, as plain bytes
 ONNX_KEY = "voltakit"
 TORCHSCRIPT_FILE = "voltakit.json"
 

@@ -10,7 +10,7 @@ from typing import Any
 import onnxruntime as ort
 
 from voltakit.data.wording import first_line
-from voltakit.errors import VoltakitError
+from voltakit.errors import UnsuitableFileError, VoltakitError
 from voltakit.runtime.threads import usable_cores
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
@@ -104,7 +104,7 @@ def open_session(
             'and cuDNN 9 run: pip install "onnxruntime-gpu[cuda,cudnn]". Or use --provider cpu.'
         )
     if full_name == CUDA and (stranded := heavy_operators_on_cpu(session)):
-        raise VoltakitError(
+        raise UnsuitableFileError(
             f"The CUDA provider would leave {', '.join(stranded)} to the CPU. "
             "For a GPU export at fp16 or fp32; for this file use --provider cpu."
         )

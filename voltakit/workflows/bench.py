@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from voltakit.data.dataset import Rows
 from voltakit.data.shift import shifted_sets
-from voltakit.errors import VoltakitError
+from voltakit.errors import UnsuitableFileError, VoltakitError
 from voltakit.evaluation.machine import describe_machine
 from voltakit.evaluation.metrics import detection, quality
 from voltakit.evaluation.requirements import parse_requirement
@@ -88,7 +89,17 @@ def bench(
     if any(format_of(path) == "onnx" for path, _ in files):
         for provider in wanted:
             resolve_provider(provider)  # before any long work
-    measurements = [_measure(path, run, provider, settings) for path, run in files for provider in wanted]
+    measurements = []
+    for (path, run), provider in product(files, wanted):
+        try:
+            measurements.append(_measure(path, run, provider, settings))
+        except UnsuitableFileError as error:
+            # A file that the user named, or set a gate on, must be measured; another export of a run need not.
+            if run is None or requirements:
+                raise
+            logger.warning("Skipped %s on %s: %s", path, provider, error)
+    if not measurements:
+        raise VoltakitError("None of the run's exports could be measured. Export it again, or change --provider.")
     checks = [requirement.check(measurement) for measurement in measurements for requirement in requirements]
     result = BenchResult(measurements, describe_machine(wanted), checks)
     if report is not None:
@@ -110,8 +121,9 @@ def _files_of(model: str | Path | None) -> list[tuple[Path, Run | None]]:
 def _measure(path: Path, run: Run | None, provider: str, settings: Settings) -> Measurement:
     model = open_model(path, provider, for_many=True)
     metadata = model.metadata
-    if run is None or run.record.id != metadata.run_id:
-        run = find_origin(path, metadata.run_id)
+    if run is not None and run.record.id != metadata.run_id:
+        raise UnsuitableFileError(f"{path} has been replaced by a model of another run.")
+    run = run or find_origin(path, metadata.run_id)
     data = choose_data(metadata, run, settings.data, settings.label, settings.ood)
     _check_shift(data, metadata, settings)
 

@@ -83,7 +83,7 @@ def _given_rows(
         if len(tested := rows.split.rows(Role.TEST)):
             places = locate(digests, rows.digests[tested])
             trained_labels = np.where(places >= 0, rows.predictions[tested][places], -1)
-        seen = usable & (trained_labels < 0) & np.isin(digests, rows.digests[rows.split.roles < Role.TEST])
+        seen = usable & rows.were_used(digests, (Role.FIT, Role.TUNE, Role.CALIBRATE))
         if seen.sum() == usable.sum():
             logger.warning("The model was trained on all of these rows, so the figures flatter it.")
         elif seen.any():

@@ -1,8 +1,6 @@
 """`calibrate`: a model that the user already has, as one calibrated file; or a voltakit file, fitted again."""
 
-import zipfile
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +10,8 @@ import onnx
 from voltakit.calibration.fitting import Policy
 from voltakit.errors import VoltakitError
 from voltakit.graph.foreign import Feed, adapt, load_graph
-from voltakit.runtime.metadata import ONNX_KEY, TORCHSCRIPT_FILE, Metadata
+from voltakit.runtime.metadata import ONNX_KEY, SIGNATURE, Metadata
+from voltakit.storage import check_replaceable
 from voltakit.workflows.calibrate_classes import name_classes
 from voltakit.workflows.calibrate_fit import CalibrateResult
 from voltakit.workflows.calibrate_refit import refit
@@ -95,18 +94,8 @@ def _target(out: Path, source: Path | None) -> Path:
         raise VoltakitError(f"--out must name a file that ends in {' or '.join(suffixes)}, unlike {out}.")
     if out.exists() and source is not None and out.samefile(source):
         raise VoltakitError(f"--out would replace the model {source} itself. Choose another name.")
-    if out.exists() and not _is_ours(out):
-        raise VoltakitError(f"{out} exists and voltakit did not write it. Choose another name, or remove it.")
+    check_replaceable(out, SIGNATURE)
     return out
-
-
-def _is_ours(path: Path) -> bool:
-    with suppress(Exception):  # whatever cannot be read is someone else's
-        if format_of(path) == "onnx":
-            return bool(_stored_metadata(onnx.load(path, load_external_data=False)))
-        with zipfile.ZipFile(path) as archive:
-            return any(name.endswith(f"/{TORCHSCRIPT_FILE}") for name in archive.namelist())
-    return False
 
 
 def _stored_metadata(graph: onnx.ModelProto) -> str | None:

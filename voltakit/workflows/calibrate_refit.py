@@ -11,7 +11,7 @@ import onnx
 from voltakit.arrays import Floats
 from voltakit.calibration.fitting import CONSTANT_NAMES, READOUT_NAMES, Constants, Decide, Policy, Readout
 from voltakit.data.dataset import Dataset
-from voltakit.data.splits import NATURAL_REPEATS, Role
+from voltakit.data.splits import Role
 from voltakit.errors import VoltakitError
 from voltakit.graph.rewrite import save_finished, set_constants
 from voltakit.graph.walk import cut, floats
@@ -68,9 +68,8 @@ def _unseen(dataset: Dataset, run_rows: RunRows | None, distance_rows: str) -> D
     """Without the rows that the file's weights were fitted on, which look more familiar than new ones will."""
     digests = dataset.inputs.digests()
     seen = has_fingerprint(digests, distance_rows)
-    # In a table that repeats by nature, a row like an old one is still a new observation.
-    if run_rows is not None and len(run_rows.digests) < NATURAL_REPEATS * len(np.unique(run_rows.digests)):
-        seen |= np.isin(digests, run_rows.digests[np.isin(run_rows.split.roles, (Role.FIT, Role.TUNE))])
+    if run_rows is not None:
+        seen |= run_rows.were_used(digests, (Role.FIT, Role.TUNE))
     if seen.all():
         raise VoltakitError("The model was fitted on all of these rows. Calibrate it on new data.")
     if seen.any():

@@ -80,7 +80,7 @@ def answer_rows(dataset: Dataset, classes: Sequence[str], run: Run) -> Answered:
     else:
         read, answers, contents = _answer_images(inputs, run)
         rows = rows[read]
-    identities = find_identities(contents, is_table=isinstance(inputs, Rows))
+    identities = find_identities(contents, inputs.values if isinstance(inputs, Rows) else None)
     units = find_units(identities, None if dataset.groups is None else dataset.groups[rows])
     if (count := len(np.unique(units))) < FEWEST_UNITS:
         raise VoltakitError(

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -165,7 +164,7 @@ def _choose_entries(methods: str | Sequence[str] | Mapping[str, Method]) -> dict
 def _run_trials(arena: Arena, entries: dict[str, Method], seeds: int) -> tuple[Trials, dict[str, Cost]]:
     prepared, challenges = arena.prepared, arena.challenges
     checkpoints = Checkpoints(
-        (arena.promises, list(challenges.unfamiliar), str(arena.device), describe_machine()),
+        (entries, arena.promises, list(challenges.unfamiliar), str(arena.device), describe_machine()),
         [
             *(prepared.features, prepared.labels, prepared.units, prepared.parts == "test", prepared.parts == "val"),
             *challenges.unfamiliar.values(),
@@ -184,9 +183,8 @@ def _run_trials(arena: Arena, entries: dict[str, Method], seeds: int) -> tuple[T
                 # The plain network chooses the budget, so that the choice favours no method under test.
                 trainers = trainers or choose_trainers(problem, Softmax, seed, arena.device)
                 policy = method.policy(fitted_rows=len(trainers[0].rows)).with_changes(**arena.promises)
-                start = time.perf_counter()
                 heads = Heads.train(method.build, trainers, policy.score == "joined")
-                stored = measure_trial(heads, policy, problem, challenges, time.perf_counter() - start).to_bytes()
+                stored = measure_trial(heads, policy, problem, challenges).to_bytes()
                 checkpoints.put(f"{name}-{seed}", stored)
                 if timed and arena.example is not None:
                     measured = measure_cost(heads, policy, problem, arena.backbone, arena.example)

@@ -32,8 +32,8 @@ from voltakit.graph.fixed_size import fix_batch
 from voltakit.graph.rewrite import save_finished
 from voltakit.runtime.batches import stack_alike
 from voltakit.runtime.frames import Frames, parse_fixed_shape
-from voltakit.runtime.metadata import Metadata
-from voltakit.storage import staged
+from voltakit.runtime.metadata import SIGNATURE, Metadata
+from voltakit.storage import check_replaceable, staged
 from voltakit.workflows.models import SUFFIXES, open_model
 from voltakit.workflows.recall import Recall
 from voltakit.workflows.runs import Record, find_run
@@ -79,6 +79,7 @@ def export(
     _check_request(record, format, precision, shape, max_drop)
     policy = record.policy.with_changes(keep=keep, coverage=coverage, per_class=per_class)
     path = _target(Path(out) if out else found.folder, format, precision, shape)
+    check_replaceable(path, SIGNATURE)
     if kit is not None:
         check_kit(kit, format, record.columns is not None, path.parent, batch=shape[0] if shape else 1)
 
@@ -159,7 +160,6 @@ def _target(out: Path, format: str, precision: str, shape: list[int] | None) -> 
     if out.is_dir():
         marks = [precision] * (precision != "fp32") + ["x".join(map(str, shape[:3])) for shape in [shape] if shape]
         return out / f"{'-'.join(['model', *marks])}{suffixes[0]}"
-    # This also keeps a slip of the hand from replacing the data or a file of the run.
     if out.suffix.lower() not in suffixes:
         raise VoltakitError(f"The name of a {format} file must end in {' or '.join(suffixes)}, unlike {out}.")
     return out

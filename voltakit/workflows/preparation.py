@@ -21,6 +21,7 @@ from voltakit.methods.heads import Problem
 
 logger = logging.getLogger(__name__)
 
+MOST_INFINITE_SHARE = 0.01
 RARE_CLASS = 10  # rows
 
 
@@ -95,6 +96,8 @@ def open_sources(data: str | Path, test: str | Path | None, label: str | None, g
         sources = Sources([kept, replace(held, parts=np.full(len(held), "test"))])
     assert training.labels is not None
     _check_classes(training.labels[parts != "test"])
+    if isinstance(training.inputs, Rows):
+        _check_finite(training.inputs)
     return sources
 
 
@@ -123,16 +126,22 @@ def prepare(sources: Sources, backbone: Backbone | None, device: torch.device) -
     classes = sorted_classes(names[readable & (parts != "test")])
     labels = class_numbers(names, classes)
     if strangers := sorted_classes(names[readable & (labels < 0)]):
+        if not (labels[parts == "test"] >= 0).any():
+            raise VoltakitError(
+                f"No class of the test data ({listing(strangers)}) is in the training data ({listing(classes)}). "
+                "Spell them alike."
+            )
         logger.warning("Left out of the test, as they are not in the training data: %s.", listing(strangers))
     origins = np.flatnonzero(readable & (labels >= 0))
     kept = slice(None) if len(origins) == len(labels) else origins  # a slice copies nothing
 
-    identities = find_identities(joined(extractions, "pictures")[kept], is_table=sources.columns is not None)
+    features = joined(extractions, "features")[kept]
+    identities = find_identities(joined(extractions, "pictures")[kept], features if sources.columns else None)
     groups = None if sources.datasets[0].groups is None else joined(sources.datasets, "groups")[kept]
     prepared = Prepared(
         sources,
         classes,
-        features=joined(extractions, "features")[kept],
+        features=features,
         labels=labels[kept],
         digests=joined(extractions, "digests")[kept],
         units=find_units(identities, groups),
@@ -150,6 +159,14 @@ def _check_classes(names: Names) -> None:
         raise VoltakitError(f"All rows have the class {listing(classes.tolist())}. Add rows of at least one other.")
     if rare := classes[counts < RARE_CLASS].tolist():
         logger.warning("Under %d rows, so they will be learned poorly: %s.", RARE_CLASS, listing(rare))
+
+
+def _check_finite(table: Rows) -> None:
+    """An infinity makes its row unknown, so many of them would use up the share that may be."""
+    counts = np.count_nonzero(np.isinf(table.values), axis=0)
+    if counts.sum() > MOST_INFINITE_SHARE * len(table):
+        names = [column.name for column, count in zip(table.columns, counts, strict=True) if count]
+        raise VoltakitError(f"{counts.sum():,} cells of {listing(names)} are infinite. Blank them, or give numbers.")
 
 
 def _report_duplicates(prepared: Prepared, identities: Ints) -> None:

@@ -29,10 +29,12 @@ def probe(path: Path, provider: str, threads: int, batch: NDArray[Any], seconds:
         given.seek(0)
         peak = 0
         with subprocess.Popen(command, stdin=given, stdout=answer, stderr=log) as child:
-            watched = psutil.Process(child.pid)
+            process = psutil.Process(child.pid)
             while child.poll() is None:
                 with suppress(psutil.Error, subprocess.TimeoutExpired):
-                    peak = max(peak, watched.memory_info().rss)
+                    # In a Windows virtual environment the interpreter is a child of a launcher.
+                    watched = [process, *(process.children() if sys.platform == "win32" else [])]
+                    peak = max(peak, sum(each.memory_info().rss for each in watched))
                     child.wait(WATCH_SECONDS)
         answer.seek(0)
         log.seek(0)

@@ -1,7 +1,7 @@
 """A run folder's record and rows, which need no torch to read. docs/files.md gives the format."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -11,11 +11,11 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors import numpy as safetensors
 
-from voltakit.arrays import Digests, Ints
+from voltakit.arrays import Bools, Digests, Ints
 from voltakit.calibration.fitting import Policy
 from voltakit.data.dataset import Column
 from voltakit.data.digests import DIGEST_BYTES
-from voltakit.data.splits import Split
+from voltakit.data.splits import Role, Split
 from voltakit.errors import VoltakitError
 from voltakit.runtime.metadata import check_version, columns_from_json
 
@@ -50,6 +50,18 @@ class RunRows:
     labels: Ints
     split: Split
     predictions: Ints  # the trained model's label for each test row; −1 for the others
+
+    def were_used(self, digests: Digests, roles: Sequence[Role]) -> Bools:
+        """Which of these inputs had one of those roles.
+
+        In a table that repeats by nature, the only kind with copies on two sides, every row is a new observation.
+        """
+        used = self.split.roles != Role.UNUSED
+        contents = np.unique(self.digests[used], return_inverse=True)[1]
+        sides = self.split.roles[used].astype(np.int64) * 16 + self.split.folds[used] + 1
+        if len(np.unique(contents * 128 + sides)) > contents.max() + 1:
+            return np.zeros(len(digests), bool)
+        return np.isin(digests, self.digests[np.isin(self.split.roles, roles)])
 
 
 @dataclass(frozen=True)

@@ -21,10 +21,10 @@ from voltakit.features.engines import fastest_engine
 from voltakit.features.ranks import extract_my_share, is_one_of_several
 from voltakit.methods.heads import Heads, choose_trainers
 from voltakit.methods.registry import find_method
-from voltakit.storage import staged
+from voltakit.storage import check_writable, staged_folder
 from voltakit.workflows.budget import BudgetSearch, Searcher
 from voltakit.workflows.preparation import open_sources, prepare
-from voltakit.workflows.runs import RUNS, Record, RunRows, write_run
+from voltakit.workflows.runs import RECORD_FILE, RUNS, Record, RunRows, write_run
 from voltakit.workflows.trained import Trained
 
 
@@ -74,6 +74,7 @@ def train(
     folder = Path(out) if out else RUNS / f"{datetime.now():%Y%m%d-%H%M%S}-{method}-{run_id[:4]}"
     if folder.is_file() or (folder.exists() and any(folder.iterdir())):
         raise VoltakitError(f"{folder} already exists, and a run never overwrites anything. Choose another --out.")
+    check_writable(folder)
 
     sources = open_sources(data, test, label, group)
     if is_one_of_several() and (sources.columns or budget_ms is not None):
@@ -122,8 +123,7 @@ def train(
         test=None if measured is None else asdict(measured),
         precision="fp32" if search is None else search.chosen.precision,
     )
-    with staged(folder) as draft:
-        draft.mkdir()
+    with staged_folder(folder, last=RECORD_FILE) as draft:
         Trained(embedder, heads).save(draft)
         write_run(draft, record, RunRows(prepared.digests, problem.labels, split, predictions))
     return TrainResult(

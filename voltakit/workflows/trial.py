@@ -39,7 +39,7 @@ class Challenges:
     shifted: Sequence[tuple[ShiftedSet, Floats, Ints]]  # with each set's features and labels
 
 
-def measure_trial(heads: Heads, policy: Policy, problem: Problem, challenges: Challenges, seconds: float) -> Trial:
+def measure_trial(heads: Heads, policy: Policy, problem: Problem, challenges: Challenges) -> Trial:
     held_out, decision = heads.validate(problem), Decision(policy)
     constants = fit_constants(held_out, policy, decision.decide)
 
@@ -49,7 +49,7 @@ def measure_trial(heads: Heads, policy: Policy, problem: Problem, challenges: Ch
     tested = problem.split.rows(Role.TEST)
     readout, labels = heads.shipped.read(problem.features[tested]), problem.labels[tested]
     outputs = decision.decide(readout, constants)[0]
-    figures = asdict(quality(outputs, labels)) | {"train_seconds": seconds}
+    figures = asdict(quality(outputs, labels))
     del figures["rows"]
     rows: dict[str, NDArray[Any]] = {
         "correct": outputs.label == labels,
