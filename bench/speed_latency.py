@@ -13,7 +13,7 @@ from PIL import Image
 import voltakit
 from voltakit.runtime.threads import usable_cores
 
-in_turns = partial(race, rounds=8, calls=40, rest=0.25)
+in_turns = partial(race, rounds=10, calls=32, rest=0.25)
 
 
 def export(data: Path, work: Path, backbone: str, method: str = "volta", **options) -> Path:
@@ -84,6 +84,7 @@ def headline(data: Path, work: Path) -> None:
     rows = [[name, f"{time * 1e3:.2f}", f"{best / time:.2f}×"] for name, time in times.items()]
     publish("performance.md", "headline", ["Deployment", "ms", "Against the best peer"], rows)
 
+    del others  # their idle threads would disturb the next timings
     rows = []
     for backbone, side in (("paper", 224), ("balanced", 126)):
         square = photo(data, (side, side))

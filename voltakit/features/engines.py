@@ -19,6 +19,7 @@ from voltakit.runtime.threads import usable_cores
 Embed = Callable[[Iterator[Pixels]], Floats]  # stacks of images, [N, H, W, 3] each, to their features
 NO_FEATURES = np.zeros((0, 0), np.float32)
 MOST_CUDA_REDUCTION = 16  # CUDA's antialiasing runs out of shared memory on far larger ones
+CPU_BATCH_PIXELS = 420_000  # larger activations are mapped afresh from the system for every layer
 DECODE_MARGIN = 2  # a JPEG decoded at twice the backbone's resolution gives nearly the full one's features
 
 
@@ -42,7 +43,7 @@ class TorchEngine(Engine):
         self.on_cuda = device.type == "cuda"
         self.key = f"{backbone.digest}-{device.type}-{'fp32-full' if exact else 'half-scaled'}"
         self.min_side = None if exact else DECODE_MARGIN * backbone.spec.size
-        self.batch_size = 64 if self.on_cuda else 16
+        self.batch_size = 64 if self.on_cuda else min(32, max(2, CPU_BATCH_PIXELS // backbone.spec.size**2))
         self.workers = min(usable_cores(), 16) if self.on_cuda else usable_cores()
 
     @contextmanager

@@ -23,7 +23,7 @@ def signal_shares(rows: int) -> tuple[float, float, float]:
     plain distance then counts for nearly all.
     """
     trust = rows / (rows + 2000)
-    return trust, 1 - 0.45 * trust, 0.5 * trust**2
+    return trust, 1 - 0.25 * trust, 0.5 * trust**2
 
 
 def read_out(verdict: Verdict, distances: tuple[Tensor, Tensor] | None) -> tuple[Tensor, Tensor]:
