@@ -39,7 +39,9 @@ def score(run: Path, precision: str, test: Path, ood: list[Path]) -> tuple[list[
 def cifar(data: Path, work: Path, preset: str) -> None:
     seeds, precisions, images = CIFAR_PLAN[preset]
     train, test = first_rows(data / "cifar10-train.npz", images, work / "train.npz"), data / "cifar10-test.npz"
-    ood = [data / f"{name}.npz" for name in (CIFAR_OOD[:1] if preset == "accurate" else CIFAR_OOD)]
+    ood = [data / f"{name}.npz" for name in CIFAR_OOD]
+    if preset == "accurate":  # the slowest, so on fewer images
+        test, ood = first_rows(test, 5000, work / test.name), [first_rows(ood[0], 2500, work / ood[0].name)]
     rows = []
     for seed in range(seeds):
         run = voltakit.train(
@@ -50,8 +52,8 @@ def cifar(data: Path, work: Path, preset: str) -> None:
             out=work / f"{preset}-{seed}",
         ).run
         for precision in precisions if seed == 0 else precisions[:1]:
-            figures, found = score(run, precision, test, ood if seed == 0 else [])
-            rows.append([preset, precision, seed, *figures, *(area for area, _ in found)])
+            figures, found = score(run, precision, test, [] if rows else ood)
+            rows.append([preset, precision, seed, *figures, *([area for area, _ in found] or [""] * len(ood))])
     publish("accuracy.md", preset, ["CIFAR-10", "precision", "seed", *FIGURES, *(source.stem for source in ood)], rows)
 
 
@@ -64,8 +66,8 @@ def flowers(data: Path, work: Path) -> None:
             run = work / f"flowers-{preset}-{seed}"
             if not run.exists():
                 voltakit.train(source, backbone=preset, seed=seed, out=run)
-            figures, found = score(run, precision, source, tiny)
-            rows.append([preset, precision, seed, *figures, *found[0]])
+            figures, found = score(run, precision, source, tiny if seeds > 1 else [])
+            rows.append([preset, precision, seed, *figures, *(found[0] if found else ("", ""))])
     publish("accuracy.md", "flowers", ["flowers", "precision", "seed", *FIGURES, "Tiny ImageNet AUROC", "caught"], rows)
 
 
