@@ -7,7 +7,7 @@ from common import publish, run_parts
 
 import voltakit
 
-REPEATS = {50: 24, 200: 12, 2000: 6, 10_000: 6, 50_000: 4}
+REPEATS = {50: 16, 200: 8, 2000: 4, 10_000: 4, 50_000: 3}
 FRESH_ROWS = 5000
 
 

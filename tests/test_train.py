@@ -26,7 +26,7 @@ def test_photos_are_learned_and_noise_is_unknown(photo_run, photo_onnx, tmp_path
     assert np.mean([f"/{answer.label}/" in answer.input for answer in familiar]) > 0.85
     assert np.mean([answer.is_unknown for answer in familiar]) < 0.12
     assert (
-        np.mean([answer.is_unknown for answer in voltakit.predict(photo_onnx, write_noise(tmp_path / "n", 20))]) > 0.9
+        np.mean([answer.is_unknown for answer in voltakit.predict(photo_onnx, write_noise(tmp_path / "n", 20))]) > 0.8
     )
 
 

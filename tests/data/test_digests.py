@@ -60,7 +60,7 @@ def test_a_file_written_this_moment_is_not_remembered(tmp_path, cache, monkeypat
 @pytest.mark.parametrize("damage", [lambda memo: memo[:-5], lambda memo: memo[:-16] + bytes(16), lambda _: b""])
 def test_a_damaged_memo_changes_nothing(files, cache, damage):
     files.digests()
-    [memo] = (cache / "digests").iterdir()
+    [memo] = (cache / "voltakit-digests").iterdir()
     memo.write_bytes(damage(memo.read_bytes()))
     assert list(files.digests()) == EXPECTED
 
