@@ -123,12 +123,12 @@ class WrappedHead(nn.Module):
         super().__init__()
         self.logits, self.distance = logits, distance
 
-    def fitted(self, features: Floats, labels: Ints) -> "WrappedHead":
+    def fitted(self, features: Floats, labels: Ints, shrink_for: int | None = None) -> "WrappedHead":
         """With distances to the classes of these rows; classes that have none cost nothing."""
         seen, places = np.unique(labels, return_inverse=True)
         points = functional.normalize(torch.from_numpy(features[:, self.logits :]))
         batches = zip(points.split(FIT_ROWS), torch.from_numpy(places).split(FIT_ROWS), strict=True)
-        return WrappedHead(self.logits, ClassDistance.fit(batches, len(seen)))
+        return WrappedHead(self.logits, ClassDistance.fit(batches, len(seen), shrink_for))
 
     def forward(self, features: Tensor) -> tuple[Tensor, ...]:
         logits = features[:, : self.logits]

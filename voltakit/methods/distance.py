@@ -35,8 +35,12 @@ class ClassDistance(Fitted):
         )
 
     @classmethod
-    def fit(cls, batches: Iterable[tuple[Tensor, Tensor]], classes: int) -> Self:
-        """From batches of (points, labels), in one pass."""
+    def fit(cls, batches: Iterable[tuple[Tensor, Tensor]], classes: int, shrink_for: int | None = None) -> Self:
+        """From batches of (points, labels), in one pass.
+
+        A fold's fit takes `shrink_for`, the rows of the fit that it stands in for. Shrunk more than that one, it
+        would give smaller distances, and so a threshold that calls too much unknown.
+        """
         totals: list[Tensor] = []
         for points, labels in batches:
             if not totals:
@@ -53,7 +57,7 @@ class ClassDistance(Fitted):
         covariance = (products - sums.T @ means) / rows
 
         # Towards a sphere of the same trace, so that the scale of the points does not matter.
-        shrinkage = min(max(size / (2 * rows), LEAST_SHRINKAGE), MOST_SHRINKAGE)
+        shrinkage = min(max(size / (2 * (shrink_for or rows)), LEAST_SHRINKAGE), MOST_SHRINKAGE)
         variance = max(float(covariance.trace()), 1e-4 * float(products.trace()) / rows, 1e-30) / size
         identity = torch.eye(size, dtype=torch.float64)
         factor = torch.linalg.cholesky((1 - shrinkage) * covariance + shrinkage * variance * identity)

@@ -80,7 +80,7 @@ class Heads:
         for trainer in trainers:
             network = trainer.trained(build)
             points = ((encoded.geometry, labels) for encoded, labels in trainer.in_order())
-            distance = ClassDistance.fit(points, trainer.shape.classes) if joined else None
+            distance = ClassDistance.fit(points, trainer.shape.classes, len(trainers[0].rows)) if joined else None
             heads.append(Head(copy.deepcopy(trainer.encoding), network, distance).cpu().requires_grad_(False))
         return cls(heads, [trainer.shape for trainer in trainers])
 

@@ -111,7 +111,8 @@ def _cross_read(head: WrappedHead, features: Floats, labels: Ints, split: Split)
     readout = head.read(features)
     for fold in range(split.fold_count):
         inside, others = split.folds == fold, (split.folds != fold) & (split.folds >= 0)
-        readout.signals[inside] = head.fitted(features[others], labels[others]).read(features[inside]).signals
+        stand_in = head.fitted(features[others], labels[others], shrink_for=int((split.folds >= 0).sum()))
+        readout.signals[inside] = stand_in.read(features[inside]).signals
     return readout
 
 
