@@ -58,6 +58,15 @@ def test_only_new_content_is_extracted(folder, features_of):
     assert features_of(write_photos(folder, per_class=3, seed=1)).extracted == 9
 
 
+def test_copies_of_a_cached_image_are_all_served(folder, features_of):
+    first = features_of(folder)
+    for number, path in enumerate(sorted(folder.rglob("*.png"))[::5] * 2):
+        shutil.copy(path, folder / "green" / f"copy-{number}.png")
+    again, wanted = features_of(folder), dict(zip(first.digests, first.features, strict=True))
+    assert (again.extracted, len(again.digests)) == (0, 52)
+    np.testing.assert_array_equal(again.features, [wanted[digest] for digest in again.digests])
+
+
 def test_an_image_replaced_with_its_size_and_time_kept_is_noticed(folder, features_of):
     path = folder / "red" / "plain.bmp"
     Image.new("RGB", (40, 40), "red").save(path)

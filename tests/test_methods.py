@@ -67,13 +67,16 @@ def test_no_method_remembers_its_device(trained):
     assert b'device("cpu")' not in code
 
 
-def test_distance_matches_scikit_learn():
+@pytest.mark.parametrize(("rows", "size"), [(2000, 5), (14_000, 259)])  # the wide one is whitened in blocks
+def test_distance_matches_scikit_learn(rows, size):
     rng = np.random.default_rng(0)
-    labels = rng.integers(0, 3, 2000)
-    points = rng.normal(size=(2000, 5)) @ rng.normal(size=(5, 5)) + 100 + 3 * rng.normal(size=(3, 5))[labels]
+    labels = rng.integers(0, 3, rows)
+    points = (
+        rng.normal(size=(rows, size)) @ rng.normal(size=(size, size)) + 100 + 3 * rng.normal(size=(3, size))[labels]
+    )
     means = np.stack([points[labels == k].mean(0) for k in range(3)])
     shared = ShrunkCovariance(shrinkage=0.01).fit(points - means[labels])
-    queries = 100 + 4 * rng.normal(size=(20, 5))
+    queries = 100 + 4 * rng.normal(size=(20, size))
     wanted = np.min([shared.mahalanobis(queries - mean) for mean in means], 0)
     overall = shared.covariance_ + np.cov(means[labels].T, bias=True)
     centred = queries - points.mean(0)

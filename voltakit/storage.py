@@ -20,6 +20,22 @@ def cache_folder(section: str | None = None) -> Path:
     return root if section is None else root / f"voltakit-{section}"
 
 
+@contextmanager
+def explaining_cache_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise VoltakitError(
+            f"Cannot write to the cache in {cache_folder()}: {error.strerror}. "
+            "Free some space there, or set VOLTAKIT_CACHE to a writable folder."
+        ) from error
+
+
+def write_to_cache(target: Path, content: bytes) -> None:
+    with explaining_cache_errors(), staged(target) as draft:
+        draft.write_bytes(content)
+
+
 def check_replaceable(target: Path, signature: bytes) -> None:
     """Before long work: `target` can be written, and is new, empty, or a file of ours that holds the signature."""
     check_writable(target.absolute().parent)

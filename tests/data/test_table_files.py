@@ -170,3 +170,12 @@ def test_written_text_is_never_a_formula_and_numbers_stay_numbers(tmp_path):
         header, first, second = csv.reader(stream)
     assert header == second == [f"'{text}" for text in formulas]
     assert first == ["-1.5", "-2.0", "-3", "-4e-3", "a=b", 'x,"y"\nz', "猫"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.parametrize("block", [64, 68, 72, 76])
+def test_letters_that_come_late_or_straddle_a_block_decide_the_encoding(tmp_path, monkeypatch, encoding, block):
+    monkeypatch.setattr("voltakit.data.table_files._BLOCK", block)
+    late = "éü" * 40 if encoding == "cp1252" else "é花😀" * 30
+    (path := tmp_path / "a.csv").write_text("size,label\n" + "1,plain\n2,plain\n" * 20 + f"3,{late}\n", encoding)
+    assert load_dataset(path).labels[-1] == late

@@ -1,18 +1,18 @@
 import json
 from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-import voltakit
 from voltakit.cli import options
 from voltakit.cli.messages import say
 from voltakit.report.terminal import printable
 
 if TYPE_CHECKING:
-    from voltakit.workflows.predict import Prediction
+    from voltakit.workflows.predict import Answers, Prediction
 
 COLUMNS = ["input", "label", "confidence", "ood_score", "is_unknown", "prediction_set"]
 
@@ -26,27 +26,30 @@ def predict(
 ) -> None:
     """Answer images or table rows with an exported file."""
     from voltakit.data.spreadsheet import check_csv_target
-    from voltakit.workflows.predict import Failure
+    from voltakit.report.json_lines import json_formatter
+    from voltakit.workflows.predict import Failure, iter_answers
 
     if csv:
         check_csv_target(csv, COLUMNS)
-    failures = 0
+    failures, formatter = 0, cache(json_formatter)
 
-    def printed() -> Iterator["Prediction"]:
+    def printed() -> Iterator["Answers"]:
         nonlocal failures
-        for answer in voltakit.iter_predictions(model, inputs, provider=provider):
-            if as_json:
-                print(json.dumps(vars(answer)))
-            if isinstance(answer, Failure):
+        for answers in iter_answers(model, inputs, provider=provider):
+            if isinstance(answers, Failure):
                 failures += 1
-                say(f"Error: {answer.error}")
+                if as_json:
+                    print(json.dumps(vars(answers)))
+                say(f"Error: {answers.error}")
                 continue
-            if not as_json and not csv:
-                print(_line(answer))
-            yield answer
+            if as_json:
+                print(formatter(answers.classes)(answers.inputs, answers.outputs), end="")
+            elif not csv:
+                print("\n".join(map(_line, answers)))
+            yield answers
 
     if csv:
-        _write(csv, printed())
+        _write(csv, chain.from_iterable(printed()))
     else:
         for _ in printed():
             pass

@@ -1,6 +1,7 @@
 """Arrays in one file: NumPy's .npz, and the .mat files that SVHN comes in."""
 
 import logging
+import math
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +13,18 @@ from voltakit.data.dataset import Column, Dataset, Rows
 from voltakit.data.images import ImageArray
 from voltakit.data.labels import check_classes, refuse_continuous
 from voltakit.data.limits import MAX_COLUMNS
+from voltakit.data.spool import Stored, assemble
 from voltakit.data.wording import counted, first_line, listing
 from voltakit.errors import VoltakitError
 
 log = logging.getLogger(__name__)
 
-_Arrays = dict[str, NDArray[Any]]
+_INPUTS = {"images", "features"}
+_Arrays = dict[str, Stored]
 
 
 def read_archive(path: Path, *, group: str | None, columns: tuple[Column, ...] | None, labelled: bool) -> Dataset:
-    wanted = {"images", "features", *(("labels", "classes") if labelled else ()), *([group] if group else ())}
+    wanted = {*_INPUTS, *(("labels", "classes") if labelled else ()), *([group] if group else ())}
     arrays = _read_svhn(path) if path.suffix.lower() == ".mat" else _read_npz(path, wanted)
     inputs = _images(arrays["images"], path) if "images" in arrays else _rows(arrays["features"], path, columns)
     if not len(inputs):
@@ -48,7 +51,9 @@ def _read_npz(path: Path, wanted: set[str]) -> _Arrays:
     with path.open("rb") as stream:
         try:
             archive = np.lib.npyio.NpzFile(stream, allow_pickle=False)
-            arrays = {name: np.asarray(archive[name]) for name in wanted.intersection(archive.files)}
+            arrays = {name: _read_array(archive, name) for name in wanted.intersection(archive.files)}
+        except (VoltakitError, MemoryError):
+            raise
         except Exception as error:  # zipfile, zlib and NumPy each have their own
             if "pickle" in str(error):
                 raise VoltakitError(
@@ -58,12 +63,28 @@ def _read_npz(path: Path, wanted: set[str]) -> _Arrays:
             raise VoltakitError(
                 f"{path} cannot be read as an .npz file ({first_line(error)}). Save it with numpy.savez."
             ) from error
-    if not arrays.keys() & {"images", "features"}:
+    if not arrays.keys() & _INPUTS:
         raise VoltakitError(
             f"{path} holds {listing(archive.files) or 'nothing'}. Name its arrays 'images' or "
             "'features', and 'labels', as in numpy.savez(file, images=x, labels=y)."
         )
     return arrays
+
+
+def _read_array(archive: np.lib.npyio.NpzFile, name: str) -> Stored:
+    """Inputs are read in pieces, unless they were saved by columns. NumPy itself reads only whole arrays."""
+    if name in _INPUTS and archive.zip:
+        with archive.zip.open(f"{name}.npy") as member:
+            if np.lib.format.read_magic(member) == (1, 0):
+                shape, by_columns, dtype = np.lib.format.read_array_header_1_0(member)
+                if len(shape) > 1 and not by_columns and dtype.kind in "biuf":
+
+                    def piece(rows: slice) -> NDArray[Any]:
+                        wanted = (rows.stop - rows.start, *shape[1:])
+                        return np.ndarray(wanted, dtype, member.read(math.prod(wanted) * dtype.itemsize))
+
+                    return assemble(shape, dtype, piece)
+    return np.asarray(archive[name])
 
 
 def _read_svhn(path: Path) -> _Arrays:
@@ -83,17 +104,16 @@ def _read_svhn(path: Path) -> _Arrays:
             ) from error
 
 
-def _images(pixels: NDArray[Any], path: Path) -> ImageArray:
-    shaped = pixels[..., None] if pixels.ndim == 3 else pixels
-    if pixels.dtype != np.uint8 or shaped.ndim != 4 or shaped.shape[3] not in (1, 3) or 0 in shaped.shape[1:]:
+def _images(pixels: Stored, path: Path) -> ImageArray:
+    if pixels.dtype != np.uint8 or pixels.ndim < 3 or pixels.shape[3:] not in ((), (1,), (3,)) or 0 in pixels.shape[1:]:
         raise VoltakitError(
             f"'images' in {path} is {pixels.dtype} of shape {pixels.shape}. "
             "Save it as uint8 from 0 to 255, shaped [N, H, W, 3] or, for grey, [N, H, W]."
         )
-    return ImageArray(shaped, str(path))
+    return ImageArray(pixels, str(path))
 
 
-def _rows(features: NDArray[Any], path: Path, columns: tuple[Column, ...] | None) -> Rows:
+def _rows(features: Stored, path: Path, columns: tuple[Column, ...] | None) -> Rows:
     if features.ndim != 2 or features.dtype.kind not in "biuf" or not 0 < features.shape[1] <= MAX_COLUMNS:
         raise VoltakitError(
             f"'features' in {path} is {features.dtype} of shape {features.shape}. "
@@ -105,8 +125,10 @@ def _rows(features: NDArray[Any], path: Path, columns: tuple[Column, ...] | None
             f"'features' in {path} has {counted(width, 'column')} and the model takes {len(columns)}. "
             "Give the columns that it was trained on, in the same order."
         )
-    with np.errstate(over="ignore"):
-        values = features.astype(np.float32, order="C", copy=False)
+    values = features
+    if features.dtype != np.float32 or not features[:2].flags.c_contiguous:
+        with np.errstate(over="ignore"):
+            values = assemble(features.shape, np.float32, features.__getitem__)
     columns = columns or tuple(Column(f"feature_{place}") for place in range(width))
     return Rows(values, columns, str(path), np.arange(1, len(values) + 1))
 
@@ -118,17 +140,18 @@ def _per_row(arrays: _Arrays, name: str, count: int, path: Path) -> NDArray[Any]
         raise VoltakitError(
             f"{name!r} in {path} has shape {arrays[name].shape}. Save one value for each of {count:,} rows."
         )
-    return arrays[name].ravel()
+    return arrays[name][:].ravel()
 
 
-def _labels(values: NDArray[Any], classes: NDArray[Any] | None, path: Path) -> Names:
+def _labels(values: NDArray[Any], classes: Stored | None, path: Path) -> Names:
     if classes is None or values.dtype.kind in "US":
         return _as_names(values)
-    if not np.isin(values, np.arange(classes.size)).all():
+    names = _as_names(np.asarray(classes).ravel())
+    if not np.isin(values, np.arange(len(names))).all():
         raise VoltakitError(
-            f"'labels' in {path} do not all index its 'classes'. Number them from 0 to {classes.size - 1}."
+            f"'labels' in {path} do not all index its 'classes'. Number them from 0 to {len(names) - 1}."
         )
-    return _as_names(classes.ravel())[values.astype(np.intp)]
+    return names[values.astype(np.intp)]
 
 
 def _as_names(values: NDArray[Any]) -> Names:

@@ -14,6 +14,7 @@ from voltakit.data.labels import sorted_classes, warn_of_lookalikes
 from voltakit.data.limits import MAX_CATEGORIES
 from voltakit.data.numerals import read_numbers, read_plain
 from voltakit.data.sheet import Sheet
+from voltakit.data.spool import assemble
 from voltakit.data.wording import counted, listing
 from voltakit.errors import VoltakitError
 
@@ -87,7 +88,8 @@ def match_rows(sheet: Sheet, columns: tuple[Column, ...]) -> Rows:
 
 def _rows(sheet: Sheet, typed: list[tuple[Column, Floats]]) -> Rows:
     columns, values = zip(*typed, strict=True)
-    return Rows(np.stack(values, axis=1), columns, str(sheet.path), sheet.numbers)
+    table = assemble((len(sheet), len(columns)), np.float32, lambda rows: np.stack([v[rows] for v in values], 1))
+    return Rows(table, columns, str(sheet.path), sheet.numbers)
 
 
 def _is_named_identifier(sheet: Sheet, place: int) -> bool:

@@ -4,7 +4,9 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from voltakit.arrays import Digests, Floats, Ints, Names, Pixels
+from voltakit.arrays import Digests, Ints, Names, Pixels
+from voltakit.data.digests import digest_rows
+from voltakit.data.spool import Stored, take_rows
 
 
 class Images(ABC):
@@ -43,7 +45,7 @@ class Column:
 class Rows:
     """A table as the exported file takes it: float32 [N, D], with NaN for missing or unseen values."""
 
-    values: Floats
+    values: Stored
     columns: tuple[Column, ...]
     origin: str
     numbers: Ints  # each row's place among the data rows of `origin`, from 1
@@ -55,12 +57,10 @@ class Rows:
         return f"{self.origin}:{self.numbers[index]}"
 
     def digests(self) -> Digests:
-        from voltakit.data.digests import digest_rows
-
         return digest_rows(self.values)
 
     def take(self, indices: Ints) -> Self:
-        return replace(self, values=self.values[indices], numbers=self.numbers[indices])
+        return replace(self, values=take_rows(self.values, indices), numbers=self.numbers[indices])
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voltakit.arrays import Digests
+from voltakit.data.spool import Stored, pieces
 
 DIGEST_BYTES = 16
 DIGEST_TYPE = f"S{DIGEST_BYTES}"
-_BLOCK_CELLS = 1 << 20
 
 
 def digest_array(array: NDArray[Any]) -> bytes:
@@ -24,14 +24,13 @@ def digest_arrays(arrays: Iterable[NDArray[Any]]) -> Digests:
     return np.fromiter(map(digest_array, arrays), dtype=DIGEST_TYPE)
 
 
-def digest_rows(rows: NDArray[Any]) -> Digests:
+def digest_rows(rows: Stored) -> Digests:
     """The SHA-256 of each row of a table as little-endian float32, with one zero and one NaN."""
     digests = np.empty(len(rows), dtype=DIGEST_TYPE)
-    step = max(1, _BLOCK_CELLS // rows.shape[1])
-    for start in range(0, len(rows), step):
-        block = rows[start : start + step].astype("<f4", order="C")
+    for piece in pieces(rows):
+        block = rows[piece].astype("<f4", order="C")
         block[block == 0] = 0
         block.view("<u4")[np.isnan(block)] = 0x7FC00000
         packed = block.view(f"V{block.shape[1] * block.itemsize}").ravel().tolist()
-        digests[start : start + step] = [hashlib.sha256(row).digest() for row in packed]
+        digests[piece] = [hashlib.sha256(row).digest() for row in packed]
     return digests

@@ -10,6 +10,7 @@ from voltakit.data.dataset import Images
 from voltakit.data.decode import decode_image
 from voltakit.data.digests import digest_arrays
 from voltakit.data.file_digests import digest_files
+from voltakit.data.spool import Stored
 
 
 @final
@@ -37,9 +38,9 @@ class ImageFiles(Images):
 
 @final
 class ImageArray(Images):
-    """Uint8 images of one size, [N, H, W, C] with one channel or three. A subset shares the pixels."""
+    """Uint8 images of one size, [N, H, W, C] with one channel or three, or [N, H, W]. A subset shares the pixels."""
 
-    def __init__(self, pixels: Pixels, origin: str, places: Ints | None = None) -> None:
+    def __init__(self, pixels: Stored, origin: str, places: Ints | None = None) -> None:
         self._pixels = pixels
         self._origin = origin
         self._places = np.arange(len(pixels)) if places is None else places
@@ -48,14 +49,14 @@ class ImageArray(Images):
         return len(self._places)
 
     def read(self, index: int, min_side: int | None = None) -> Pixels:
-        image: Pixels = self._pixels[self._places[index]]
+        image: Pixels = np.atleast_3d(self._pixels[self._places[index]])
         return image.copy() if image.shape[2] == 3 else image.repeat(3, axis=2)
 
     def name(self, index: int) -> str:
         return f"{self._origin}:{self._places[index] + 1}"
 
     def digests(self) -> Digests:
-        return digest_arrays(self._pixels[place] for place in self._places)
+        return digest_arrays(np.atleast_3d(self._pixels[place]) for place in self._places)
 
     def take(self, indices: Ints) -> Self:
         return type(self)(self._pixels, self._origin, self._places[indices])

@@ -14,7 +14,7 @@ from voltakit.data.named import NAMES, SAMPLE, read_named
 from voltakit.data.suffixes import ARCHIVE_SUFFIXES, TABLE_SUFFIXES
 from voltakit.errors import VoltakitError
 
-__all__ = ["SAMPLE", "load_dataset", "load_inputs"]
+__all__ = ["SAMPLE", "is_collection", "load_dataset", "load_inputs"]
 
 
 def load_dataset(
@@ -49,15 +49,15 @@ def load_dataset(
 def load_inputs(paths: Sequence[str | Path], columns: tuple[Column, ...] | None) -> list[Images | Rows]:
     """Everything to predict on, in the order given. A missing or bad image raises only when it is read."""
     inputs: list[Images | Rows] = []
-    for is_collection, run in groupby((Path(path).expanduser() for path in paths), key=_is_collection):
-        if is_collection:
+    for are_collections, run in groupby((Path(path).expanduser() for path in paths), key=is_collection):
+        if are_collections:
             inputs += [_read_collection(path, columns) for path in run]
         else:
             inputs.append(ImageFiles([str(path) for path in run]))
     return inputs
 
 
-def _is_collection(path: Path) -> bool:
+def is_collection(path: Path) -> bool:
     return path.suffix.lower() in TABLE_SUFFIXES | ARCHIVE_SUFFIXES or os.path.isdir(path)  # noqa: PTH112
 
 

@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 GENERATED = "generated"
 CIFAR10_CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
+SPREAD_ROWS = 50_000  # enough for a deviation
 REMEMBERED_SQUARES = 2000  # at most 300 MB, and spares decoding each photo 75 times
 
 
@@ -108,9 +109,9 @@ def _corrupted_images(images: Images, labels: Ints) -> Iterator[ShiftedSet]:
 
 def _shifted_tables(table: Rows, chosen: Ints, labels: Ints) -> Iterator[ShiftedSet]:
     clean, rng = table.take(chosen), np.random.default_rng(0)
-    values = clean.values.astype(np.float64)
+    values = clean.values[:].astype(np.float64)
     numeric = np.array([column.categories is None for column in table.columns])
-    spread = numeric * np.array([_deviation(column) for column in table.values.T])
+    spread = numeric * np.array([_deviation(column) for column in table.values[:: 1 + len(table) // SPREAD_ROWS].T])
     noise, luck = rng.standard_normal(values.shape), rng.random(values.shape)
     direction = numeric * rng.choice([-1, 1], len(numeric))
     of_other_rows = rng.permuted(values, axis=0)

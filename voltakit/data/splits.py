@@ -8,6 +8,7 @@ from enum import IntEnum
 import numpy as np
 
 from voltakit.arrays import Bools, Digests, Floats, Ints, Names
+from voltakit.data.spool import Stored
 from voltakit.errors import VoltakitError
 
 logger = logging.getLogger(__name__)
@@ -50,11 +51,11 @@ class Split:
         return np.flatnonzero((self.folds >= 0) | np.isin(self.roles, (Role.TUNE, Role.CALIBRATE)))
 
 
-def find_identities(contents: Digests, table: Floats | None) -> Ints:
+def find_identities(contents: Digests, table: Stored | None) -> Ints:
     """Number the rows so that copies of one input share a number."""
     _, first, identities = np.unique(contents, return_index=True, return_inverse=True)
     if table is not None and len(identities) >= 2 * len(first):
-        possible = math.prod(len(np.unique(column[first])) for column in table.T)
+        possible = math.prod(len(np.unique(column)) for column in table[first].T)
         if len(first) >= NATURAL_SHARE * min(possible, 10**18):
             logger.info("The columns allow few distinct rows, so repeats are taken as separate observations.")
             return np.arange(len(identities))
@@ -102,7 +103,7 @@ def split_rows(labels: Ints, units: Ints, parts: Names | None, seed: int) -> Spl
         draw(Role.FIT, Role.TEST, min(TEST_SHARE, MAX_TEST_ROWS / len(labels)))
 
     pool = roles == Role.FIT
-    unit_count = len(np.unique(units[pool]))
+    unit_count = np.count_nonzero(np.bincount(units[pool]))
     if unit_count < FEWEST_UNITS or len(np.unique(labels[pool])) < 2:
         raise VoltakitError(
             f"Only {unit_count} distinct rows or groups are left to train on once the test rows are set aside. "
@@ -124,10 +125,19 @@ def split_rows(labels: Ints, units: Ints, parts: Names | None, seed: int) -> Spl
 
 def unit_ranks(labels: Ints, units: Ints, rng: np.random.Generator) -> Ints:
     """For each row, its unit's place when units are ordered by class, and at random within one."""
-    _, first, unit_of_row = np.unique(units, return_index=True, return_inverse=True)
-    order = np.lexsort((rng.random(len(first)), labels[first]))
-    ranks: Ints = np.argsort(order)[unit_of_row]
-    return ranks
+    first = first_rows(units)
+    present = np.flatnonzero(first < len(units))
+    order = np.lexsort((rng.random(len(present)), labels[first[present]]))
+    ranks = np.zeros_like(first)
+    ranks[present[order]] = np.arange(len(present))
+    return ranks[units]
+
+
+def first_rows(numbers: Ints) -> Ints:
+    """For each number from 0 up, the first row that holds it, or else the count of rows. It needs no sort."""
+    first = np.full(numbers.max(initial=-1) + 1, len(numbers))
+    np.minimum.at(first, numbers, np.arange(len(numbers)))
+    return first
 
 
 def _positions(labels: Ints, units: Ints, rng: np.random.Generator) -> tuple[Floats, Bools]:
@@ -138,7 +148,7 @@ def _positions(labels: Ints, units: Ints, rng: np.random.Generator) -> tuple[Flo
     if not len(labels):
         return np.zeros(0), np.zeros(0, bool)
     ranks = unit_ranks(labels, units, rng)
-    unit_labels = labels[np.unique(ranks, return_index=True)[1]]
+    unit_labels = labels[first_rows(ranks)]
     start, end = (np.searchsorted(unit_labels, unit_labels, side) for side in ("left", "right"))
     offsets = rng.random(labels.max() + 1)[unit_labels]
     positions: Floats = (np.arange(len(unit_labels)) - start + offsets) / (end - start)

@@ -3,7 +3,6 @@
 import csv
 import re
 from collections.abc import Iterable, Sequence
-from numbers import Real
 from pathlib import Path
 
 from voltakit.errors import VoltakitError
@@ -31,7 +30,6 @@ def write_csv(path: str | Path, header: Sequence[str], rows: Iterable[Sequence[o
         writer.writerows(map(_inert, row) for row in rows)
 
 
-def _inert(cell: object) -> str:
-    text = "" if cell is None else str(cell)
-    is_formula = _FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text)
-    return f"'{text}" if is_formula and not isinstance(cell, Real) else text
+def _inert(cell: object) -> object:
+    is_formula = isinstance(cell, str) and _FORMULA.match(cell) and not _SIGNED_NUMBER.fullmatch(cell)
+    return f"'{cell}" if is_formula else cell

@@ -6,6 +6,8 @@ import math
 import re
 import shutil
 from contextlib import suppress
+from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,6 +26,7 @@ SPLITTING_CURE = "Look for a quote that is never closed or a row with too many c
 _ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 # DuckDB drops all that follows an unclosed quote without a word, so a last line of ours shows if it did.
 _END_MARK = "\x02"
+_BLOCK = 1 << 20
 _NUMBER_TYPES = {"float", "double", "tinyint", "smallint", "integer", "bigint"}
 _CSV_OPTIONS = """header = false, all_varchar = true, comment = '', quote = '"', hive_partitioning = false"""
 # DuckDB's sniffer copes with a title, or with uneven rows, but not with both in one setting.
@@ -108,14 +111,13 @@ def _check_width(width: int, path: Path) -> None:
 
 def _copy_text(path: Path, copy: Path) -> None:
     """Rewrite the file as UTF-8 with one kind of line end."""
-    fitting = charset_normalizer.from_path(
-        path, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    fitting = charset_normalizer.from_bytes(
+        _telling_block(path), cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
     )
     encoding = min((match.encoding for match in fitting), key=_ENCODINGS.index, default="utf_8")
-    del fitting  # it holds the whole file
     try:
         with path.open(encoding=encoding) as text, copy.open("w", encoding="utf-8", newline="") as target:
-            while chunk := text.read(1 << 20):
+            while chunk := text.read(_BLOCK):
                 if "\0" in chunk:
                     raise UnicodeError("binary content")
                 target.write(chunk.removeprefix("\ufeff"))
@@ -125,6 +127,15 @@ def _copy_text(path: Path, copy: Path) -> None:
         ) from error
     if encoding == "cp1252":
         log.warning("Read %s as Windows-1252. If its letters look wrong, save it as CSV UTF-8.", path.name)
+
+
+def _telling_block(path: Path) -> bytes:
+    """The file's first block that is not plain ASCII, run on to the end of a character. The whole may not fit."""
+    with path.open("rb") as stream:
+        blocks, words = (iter(partial(stream.read, size), b"") for size in (_BLOCK, 4))
+        block = next((block for block in blocks if not block.isascii()), b"")
+        rest = list(takewhile(lambda word: not word.isascii(), words))
+    return b"".join([block, *rest])
 
 
 def _copy_workbook(path: Path, copy: Path) -> int:

@@ -11,13 +11,13 @@ from torch.nn import functional
 
 from voltakit.data.dataset import Images
 from voltakit.features.backbones import Backbone
-from voltakit.features.cache import LAYOUT, writing_to_cache
+from voltakit.features.cache import LAYOUT
 from voltakit.graph.fixed_size import fix_frame
 from voltakit.graph.quantise import quantise
 from voltakit.progress import progress_bar
 from voltakit.runtime.batches import readable
 from voltakit.runtime.providers import open_session
-from voltakit.storage import cache_folder
+from voltakit.storage import cache_folder, write_to_cache
 
 Precision = Literal["fp32", "fp16", "int8"]
 RANGE_IMAGES = 64
@@ -83,6 +83,5 @@ def _cached(key: str, make: Callable[[], bytes]) -> bytes:
         if hashlib.sha256(graph).hexdigest() == stored.stem:
             return graph
     graph = make()
-    with writing_to_cache(folder / f"{hashlib.sha256(graph).hexdigest()}.onnx") as draft:
-        draft.write_bytes(graph)
+    write_to_cache(folder / f"{hashlib.sha256(graph).hexdigest()}.onnx", graph)
     return graph

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voltakit.arrays import Bools, Digests, Floats, Ints, Pixels
+from voltakit.arrays import Bools, Digests, Ints, Pixels
 from voltakit.data.dataset import Images
 from voltakit.data.digests import digest_array
+from voltakit.data.spool import Stored, allocate
 from voltakit.features.cache import Entries, FeatureCache
 from voltakit.features.engines import Engine
 from voltakit.progress import progress_bar
@@ -22,7 +23,7 @@ SHARD_ROWS = 8192
 class Extraction:
     """One row for each image; those of unreadable images hold zeros."""
 
-    features: Floats
+    features: Stored
     digests: Digests
     pictures: Digests
     readable: Bools
@@ -30,38 +31,36 @@ class Extraction:
 
 
 def extract(images: Images, engine: Engine) -> Extraction:
-    digests = images.digests()
-    cache = FeatureCache(engine.key)
-    features = np.zeros((len(images), 0), np.float32)
-    pictures = np.zeros_like(digests)
-    found = np.zeros(len(images), bool)
-
-    def fill(rows: Ints, entries: Entries) -> None:
-        nonlocal features
-        if not features.size:
-            features = np.zeros((len(images), entries.features.shape[1]), np.float32)
+    digests, errors = images.digests(), list[str]()
+    features: Stored = np.zeros((len(images), 0), np.float32)
+    pictures, found, extracted = np.zeros_like(digests), np.zeros(len(images), bool), 0
+    for rows, entries, is_new in _all_shards(images, digests, engine, errors):
+        if not features.shape[1]:
+            features = allocate((len(images), entries.features.shape[1]), np.float32)
         features[rows], pictures[rows], found[rows] = entries.features, entries.pictures, True
-
-    for rows, entries in cache.find(digests):
-        fill(rows, entries)
-    missing = np.flatnonzero(~found)
-    errors: list[str] = []
-    if len(missing):
-        for positions, entries in _extract_shards(images.take(missing), engine, errors):
-            cache.add(digests[missing[positions]], entries)
-            fill(missing[positions], entries)
+        extracted += is_new * len(rows)
     report_unreadable(errors, len(images))
-    return Extraction(features, digests, pictures, found, extracted=len(missing) - len(errors))
+    return Extraction(features, digests, pictures, found, extracted)
 
 
 def extract_into_cache(images: Images, engine: Engine) -> None:
     """Unreadable images are left for `extract` to report."""
-    digests, cache, missing = images.digests(), FeatureCache(engine.key), np.ones(len(images), bool)
-    for rows, _ in cache.find(digests):
-        missing[rows] = False
-    if missing.any():
-        for positions, entries in _extract_shards(images.take(np.flatnonzero(missing)), engine, errors=[]):
-            cache.add(digests[missing][positions], entries)
+    for _ in _all_shards(images, images.digests(), engine, errors=[]):
+        pass
+
+
+def _all_shards(
+    images: Images, digests: Digests, engine: Engine, errors: list[str]
+) -> Iterator[tuple[Ints, Entries, bool]]:
+    """Rows, their entries and whether those are new: first what the cache has, then the rest, which it gets."""
+    cache, cached = FeatureCache(engine.key), np.zeros(len(images), bool)
+    for rows, entries in cache.find(digests):
+        cached[rows] = True
+        yield rows, entries, False
+    if len(missing := np.flatnonzero(~cached)):
+        for positions, entries in _extract_shards(images.take(missing), engine, errors):
+            cache.add(digests[missing[positions]], entries)
+            yield missing[positions], entries, True
 
 
 def _extract_shards(images: Images, engine: Engine, errors: list[str]) -> Iterator[tuple[Ints, Entries]]:

@@ -8,6 +8,7 @@ rank, so the relative form costs only a thin matrix more.
 """
 
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Self, final
 
 import torch
@@ -16,6 +17,7 @@ from torch import Tensor
 from voltakit.methods.encodings import Fitted
 
 LEAST_SHRINKAGE, MOST_SHRINKAGE = 0.01, 0.5
+BLOCKS, NARROWEST_BLOCK = 4, 64
 
 
 @final
@@ -46,8 +48,9 @@ class ClassDistance(Fitted):
             if not totals:
                 origin = points.double().mean(0)  # sums about a nearby point do not cancel
             shifted = points.double() - origin
-            members = torch.nn.functional.one_hot(labels, classes).double()
-            parts = [members.sum(0), members.T @ shifted, shifted.T @ shifted]
+            # Unlike index_add_, this sums in one order on a GPU too.
+            sums = shifted.new_zeros(classes, len(origin)).index_put_((labels,), shifted, accumulate=True)
+            parts = [labels.bincount(minlength=classes).double(), sums, shifted.T @ shifted]
             totals = [total + part for total, part in zip(totals, parts, strict=True)] if totals else parts
         counts, sums, products = (total.cpu() for total in totals)
         counts = counts[:, None]
@@ -74,7 +77,11 @@ class ClassDistance(Fitted):
 
     def forward(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """The squared distance and the relative one."""
-        whitened = (points - self.centre) @ self.whitening
+        centred, size = points - self.centre, len(self.centre)
+        # The matrix is upper triangular, so going by blocks of columns skips most of its zeros.
+        blocks = BLOCKS if size >= BLOCKS * NARROWEST_BLOCK else 1
+        edges = pairwise(size * block // blocks for block in range(blocks + 1))
+        whitened = torch.cat([centred[:, :end] @ self.whitening[:end, start:end] for start, end in edges], 1)
         nearest = (self.means.square().sum(0) - 2 * (whitened @ self.means)).amin(1)
-        distance = (whitened.square().sum(1) + nearest).clamp_min(0)
+        distance = (whitened.norm(dim=1).square() + nearest).clamp_min(0)
         return distance, nearest + (whitened @ self.between).square().sum(1)

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from voltakit.arrays import Floats, Ints
 from voltakit.data.dataset import Column
+from voltakit.data.spool import Stored
 
 SAMPLE_ROWS = 50_000  # enough for a mean or a quantile
 WIDE = 128  # a table with this many numbers is treated like an embedding
@@ -45,7 +46,7 @@ class EmbeddingEncoding(Encoding):
     scale: Tensor
 
     @classmethod
-    def fit(cls, features: Floats, rows: Ints) -> Self:
+    def fit(cls, features: Stored, rows: Ints) -> Self:
         sample = torch.from_numpy(features[_some(rows)])
         deviation = sample.std(0)
         # The floor keeps a feature that is nearly dead in training from swamping the others later.
@@ -75,7 +76,7 @@ class TableEncoding(Encoding):
     mean: Tensor
 
     @classmethod
-    def fit(cls, values: Floats, rows: Ints, columns: tuple[Column, ...]) -> Self:
+    def fit(cls, values: Stored, rows: Ints, columns: tuple[Column, ...]) -> Self:
         sample = np.asfortranarray(values[_some(rows)])
         middle, (low, high) = np.zeros(len(columns)), _finite_range(values, rows)
         categorical = sum(column.categories is not None for column in columns)
@@ -146,7 +147,7 @@ def _some(rows: Ints, most: int = SAMPLE_ROWS) -> Ints:
     return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
 
 
-def _finite_range(values: Floats, rows: Ints) -> tuple[Floats, Floats]:
+def _finite_range(values: Stored, rows: Ints) -> tuple[Floats, Floats]:
     """Of each column over these rows, or 0 where it has no value. In pieces, as a copy may not fit in memory."""
     low, high = np.full(values.shape[1], np.inf), np.full(values.shape[1], -np.inf)
     for start in range(0, len(rows), SAMPLE_ROWS):

@@ -6,14 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from voltakit.arrays import Floats
 from voltakit.calibration.fitting import READOUT_NAMES, Readout
+from voltakit.data.spool import Stored
 from voltakit.methods.distance import ClassDistance
 from voltakit.methods.encodings import Encoding
 from voltakit.methods.network import Network, Verdict
-from voltakit.methods.training import PASS_ROWS
 
 HEAD_OUTPUTS = [*READOUT_NAMES, "embedding"]
+READ_ROWS = 1024
 
 
 def signal_shares(rows: int) -> tuple[float, float, float]:
@@ -53,8 +53,9 @@ class Head(nn.Module):
         return verdict.logits, cues, signals, encoded.excess, verdict.embedding
 
     @torch.no_grad()
-    def read(self, features: Floats) -> Readout:
+    def read(self, features: Stored) -> Readout:
         device = next(self.buffers()).device
-        chunks = torch.from_numpy(np.ascontiguousarray(features, np.float32)).split(PASS_ROWS // 4)
-        outputs = (self(chunk.to(device))[: len(READOUT_NAMES)] for chunk in chunks)
+        starts = range(0, len(features) or 1, READ_ROWS)
+        chunks = (np.ascontiguousarray(features[start : start + READ_ROWS], np.float32) for start in starts)
+        outputs = (self(torch.from_numpy(chunk).to(device))[: len(READOUT_NAMES)] for chunk in chunks)
         return Readout.join([Readout(*(tensor.cpu().numpy() for tensor in tensors)) for tensors in outputs])

@@ -8,11 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from voltakit.arrays import Floats, Ints
+from voltakit.arrays import Ints
 from voltakit.calibration.fitting import HeldOut, Readout
 from voltakit.calibration.temperature import fit_temperature
 from voltakit.data.dataset import Column
 from voltakit.data.splits import Role, Split
+from voltakit.data.spool import Spool, Stored, take_rows
 from voltakit.methods.distance import ClassDistance
 from voltakit.methods.encodings import WIDE, EmbeddingEncoding, Encoding, TableEncoding
 from voltakit.methods.head import Head
@@ -31,7 +32,7 @@ TABLE_RECIPES = [
 class Problem:
     """Features and labels of all rows, and how they are split."""
 
-    features: Floats
+    features: Stored
     labels: Ints
     classes: int
     columns: tuple[Column, ...] | None
@@ -44,10 +45,8 @@ class Problem:
     def trainers(self, recipe: Recipe, seed: int, device: torch.device) -> list[Trainer]:
         """One for all the fitting rows, then one for each fold. They start alike and take as many steps."""
         fitting = self.split.rows(Role.FIT)
-        features, labels = (
-            torch.from_numpy(self.features).to(device),
-            torch.from_numpy(self.labels).to(device),
-        )
+        features = self.features if isinstance(self.features, Spool) else torch.from_numpy(self.features).to(device)
+        labels, example = torch.from_numpy(self.labels).to(device), torch.from_numpy(self.features[:1]).to(device)
         trainers = []
         for fold in [None, *range(self.split.fold_count)]:
             rows = fitting if fold is None else fitting[self.split.folds[fitting] != fold]
@@ -56,7 +55,7 @@ class Problem:
                 if self.columns is None
                 else TableEncoding.fit(self.features, rows, self.columns)
             ).to(device)
-            shape = Shape(encoding(features[:1]).inputs.shape[1], self.classes, recipe.hidden)
+            shape = Shape(encoding(example).inputs.shape[1], self.classes, recipe.hidden)
             title = "Training" if fold is None else f"Cross-fitting {fold + 1} of {self.split.fold_count}"
             indices, steps = torch.from_numpy(rows).to(device), recipe.steps(len(fitting))
             trainers.append(Trainer(features, labels, indices, encoding, shape, recipe, steps, seed, title))
@@ -84,16 +83,19 @@ class Heads:
             heads.append(Head(copy.deepcopy(trainer.encoding), network, distance).cpu().requires_grad_(False))
         return cls(heads, [trainer.shape for trainer in trainers])
 
-    def held_out(self, features: Floats, labels: Ints, split: Split) -> HeldOut:
+    def held_out(self, features: Stored, labels: Ints, split: Split) -> HeldOut:
         """Read held-out rows, each with a head that never saw it. `split` describes just these rows."""
         order = np.argsort(split.folds, kind="stable")
-        parts = [self.heads[fold + 1].read(features[split.folds == fold]) for fold in np.unique(split.folds)]
+        parts = [
+            self.heads[fold + 1].read(take_rows(features, np.flatnonzero(split.folds == fold)))
+            for fold in np.unique(split.folds)
+        ]
         readout = Readout.join(parts).take(np.argsort(order))
         return HeldOut(readout, labels, split.roles != Role.CALIBRATE, split.roles != Role.TUNE)
 
     def validate(self, problem: Problem) -> HeldOut:
         rows = problem.split.held_out()
-        return self.held_out(problem.features[rows], problem.labels[rows], problem.split.take(rows))
+        return self.held_out(take_rows(problem.features, rows), problem.labels[rows], problem.split.take(rows))
 
     def state(self) -> dict[str, Tensor]:
         return {name: tensor.contiguous() for name, tensor in torch.nn.ModuleList(self.heads).state_dict().items()}

@@ -58,7 +58,7 @@ class Swag(Network):
 
     def fit(self, trainer: Trainer) -> None:
         plain = cast(Softmax, trainer.trained(Softmax))
-        moments = Moments(len(parameters_to_vector(plain.parameters())), trainer.features.device)
+        moments = Moments(len(parameters_to_vector(plain.parameters())), trainer.device)
         gap = max(1, round(BUDGET * trainer.steps / SNAPSHOTS))
 
         def loss(batch: Batch) -> Tensor:

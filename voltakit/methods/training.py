@@ -1,4 +1,4 @@
-"""The one training loop, on tensors that stay on the device."""
+"""The one training loop, on features that stay on the device if they fit in memory."""
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from voltakit.data.spool import Spool
 from voltakit.methods.encodings import Encoded, Encoding
 from voltakit.methods.network import Build, Network, Shape
 from voltakit.progress import progress_bar
@@ -44,7 +45,7 @@ class Batch(NamedTuple):
 class Trainer:
     """One head's training rows and budget. Methods that share a Trainer can share a trained network."""
 
-    features: Tensor  # of all rows: those of `rows` are trained on
+    features: Tensor | Spool  # of all rows: those of `rows` are trained on
     labels: Tensor
     rows: Tensor
     encoding: Encoding
@@ -55,33 +56,44 @@ class Trainer:
     title: str = "Training"
     networks: dict[Build, Network] = field(default_factory=dict)
 
+    @property
+    def device(self) -> torch.device:
+        return self.labels.device
+
+    def encoded(self, rows: Tensor) -> Encoded:
+        if isinstance(self.features, Spool):
+            features = torch.from_numpy(self.features[rows.cpu().numpy()]).to(self.device)
+        else:
+            features = self.features.index_select(0, rows)
+        encoded: Encoded = self.encoding(features)
+        return encoded
+
     def trained(self, build: Build) -> Network:
         """A copy of the network that `build` makes, trained once however many methods ask for it."""
         if build not in self.networks:
             # Its draws depend on the seed alone, and leave the caller's generators as they were.
-            with torch.random.fork_rng([self.features.device] if self.features.is_cuda else []):
+            with torch.random.fork_rng([self.device] if self.labels.is_cuda else []):
                 torch.manual_seed(self.seed)
-                network = build(self.shape).to(self.features.device)
+                network = build(self.shape).to(self.device)
                 network.fit(self)
             self.networks[build] = network.eval()
         return copy.deepcopy(self.networks[build])
 
     def batches(self, steps: int, members: int = 1) -> Iterator[Batch]:
         """Shuffled, encoded and noised batches, with a batch's worth of rows for each member."""
-        device, size = self.features.device, members * self.recipe.batch_size(len(self.rows))
+        device, size = self.device, members * self.recipe.batch_size(len(self.rows))
         noise = self.recipe.noise * torch.randn(NOISE_ROWS + size, self.shape.inputs, device=device)
         order = self.rows[:0]
         for step, start in enumerate(torch.randint(NOISE_ROWS, (steps,)).tolist()):
             while len(order) < size:
                 order = torch.cat([order, self.rows[torch.randperm(len(self.rows), device=device)]])
             chosen, order = order[:size], order[size:]
-            inputs = self.encoding(self.features.index_select(0, chosen)).inputs
-            yield Batch(inputs + noise[start : start + size], self.labels[chosen], step / steps)
+            yield Batch(self.encoded(chosen).inputs + noise[start : start + size], self.labels[chosen], step / steps)
 
     def in_order(self) -> Iterator[tuple[Encoded, Tensor]]:
         """Every training row once, without noise."""
         for chosen in self.rows.split(PASS_ROWS):
-            yield self.encoding(self.features.index_select(0, chosen)), self.labels[chosen]
+            yield self.encoded(chosen), self.labels[chosen]
 
     def optimise(
         self, module: nn.Module, loss: Callable[[Batch], Tensor], budget: float = 1.0, members: int = 1

@@ -3,7 +3,7 @@
     v = encoder(x),   z = v / ‖v‖,   logit_k = z · p_k / (‖p_k‖ τ)
 
 One prototype p_k for each class and the temperature τ are learned with cross-entropy alone. Layer sizes,
-optimiser and OOD score are our choices: see docs/method.md.
+optimiser and OOD score are our choices: see docs/methods.md.
 """
 
 import math

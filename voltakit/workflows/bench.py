@@ -20,7 +20,7 @@ from voltakit.evaluation.results import BenchResult, Evidence, Measurement, Shif
 from voltakit.progress import progress_bar
 from voltakit.report.names import short_names
 from voltakit.runtime.metadata import Metadata
-from voltakit.runtime.predictor import Model
+from voltakit.runtime.predictor import TABLE_BATCH, Model
 from voltakit.runtime.providers import resolve_provider
 from voltakit.runtime.threads import usable_cores
 from voltakit.workflows.arguments import as_list
@@ -31,7 +31,7 @@ from voltakit.workflows.runs import Run, find_origin, find_run
 
 logger = logging.getLogger(__name__)
 
-IMAGE_BATCH, TABLE_BATCH = 32, 1024  # for throughput
+IMAGE_BATCH = 32  # for throughput
 MOST_DEFAULT_BATCH_BYTES = 64_000_000
 
 
@@ -182,12 +182,8 @@ def _measure_shift(model: Model, clean: Evidence, settings: Settings) -> list[Sh
     return points
 
 
-def _fixed_shape(metadata: Metadata) -> list[int] | None:
-    return (metadata.preprocessing or {}).get("fixed_shape")
-
-
 def _batch_sizes(metadata: Metadata, example: NDArray[Any], asked: Sequence[int]) -> list[int]:
-    if fixed := _fixed_shape(metadata):
+    if fixed := metadata.fixed_shape:
         if set(asked) - {fixed[0]}:
             logger.warning("This file takes batches of %d only, so no other size is timed.", fixed[0])
         return [fixed[0]]
@@ -197,7 +193,7 @@ def _batch_sizes(metadata: Metadata, example: NDArray[Any], asked: Sequence[int]
 
 def _example(metadata: Metadata, evidence: Evidence | None) -> NDArray[Any]:
     """One input to time: the first of the data, or a blank one where there is none or the file fixes its size."""
-    if fixed := _fixed_shape(metadata):
+    if fixed := metadata.fixed_shape:
         return np.zeros((1, *fixed[1:]), np.uint8)
     if evidence is None:
         return (

@@ -3,23 +3,22 @@
 import hashlib
 import shutil
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from voltakit.features.cache import writing_to_cache
-from voltakit.storage import cache_folder
+from voltakit.data.spool import Stored, pieces
+from voltakit.storage import cache_folder, write_to_cache
 
 CHECKSUM_BYTES = 32
 
 
 class Checkpoints:
-    def __init__(self, settings: object, arrays: Iterable[NDArray[Any]]) -> None:
+    def __init__(self, settings: object, arrays: Iterable[Stored]) -> None:
         """The settings and arrays are all that the results depend on."""
         hasher = hashlib.sha256(repr(settings).encode())
         for array in arrays:
-            hasher.update(np.ascontiguousarray(array).data)
+            for rows in pieces(array):
+                hasher.update(np.ascontiguousarray(array[rows]).data)
         self.folder = cache_folder("comparisons") / hasher.hexdigest()[:24]
 
     def get(self, name: str) -> bytes | None:
@@ -29,8 +28,7 @@ class Checkpoints:
         return content if hashlib.sha256(content).digest() == checksum else None
 
     def put(self, name: str, content: bytes) -> None:
-        with writing_to_cache(self.folder / name) as draft:
-            draft.write_bytes(hashlib.sha256(content).digest() + content)
+        write_to_cache(self.folder / name, hashlib.sha256(content).digest() + content)
 
     def discard(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)

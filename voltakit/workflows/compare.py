@@ -35,7 +35,7 @@ from voltakit.methods.softmax import Softmax
 from voltakit.report.comparison_page import write_comparison_report
 from voltakit.report.page import check_report_path
 from voltakit.workflows.arguments import as_list
-from voltakit.workflows.bench_data import open_unfamiliar
+from voltakit.workflows.bench_data import HELD_OUT, open_unfamiliar
 from voltakit.workflows.checkpoints import Checkpoints
 from voltakit.workflows.preparation import Prepared, featurise, open_sources, prepare
 from voltakit.workflows.trial import Challenges, measure_cost, measure_trial
@@ -99,7 +99,7 @@ def compare(
         check_report_path(Path(report))
     unfamiliar = open_unfamiliar(as_list(ood), training.label_column, sources.columns)
     if not unfamiliar and training.unfamiliar:
-        unfamiliar = {"held-out classes": training.unfamiliar.inputs}
+        unfamiliar = {HELD_OUT: training.unfamiliar.inputs}
     embedder = None if sources.columns else load_backbone(backbone, Path(weights) if weights else None)
 
     # The test rows are drawn once, so that every method and seed is measured on the same ones.

@@ -10,11 +10,11 @@ import onnx
 import torch
 from numpy.typing import NDArray
 
-from voltakit.arrays import Floats
 from voltakit.calibration.description import describe_calibration
-from voltakit.calibration.fitting import HeldOut, fit_constants, warn_of_few_rows
+from voltakit.calibration.fitting import Constants, HeldOut, Policy, fit_constants, warn_of_few_rows
 from voltakit.data.dataset import Images, Rows
 from voltakit.data.splits import Role
+from voltakit.data.spool import Stored
 from voltakit.deploy.agreement import Verification
 from voltakit.deploy.classifier import Classifier
 from voltakit.deploy.decision import Decision
@@ -26,6 +26,7 @@ from voltakit.errors import VoltakitError, check_choice
 from voltakit.evaluation.metrics import quality
 from voltakit.evaluation.precision import MAX_DROP, PrecisionCost, precision_cost
 from voltakit.features.backbone_graph import GraphBackbone, Precision, backbone_graph
+from voltakit.features.backbones import Backbone
 from voltakit.features.engines import GraphEngine, TorchEngine
 from voltakit.features.extraction import extract
 from voltakit.graph.fixed_size import fix_batch
@@ -84,10 +85,10 @@ def export(
         check_kit(kit, format, record.columns is not None, path.parent, batch=shape[0] if shape else 1)
 
     recall, trained = Recall(found, data), Trained.load(found)
-    backbone, heads, decision = trained.backbone, trained.heads, Decision(policy)
+    backbone, heads = trained.backbone, trained.heads
     held, inputs = recall.find(rows.split.held_out(), source=0)
 
-    def read(features: Floats) -> HeldOut:
+    def read(features: Stored) -> HeldOut:
         return heads.held_out(features, rows.labels[held], rows.split.take(held))
 
     graph, cost, frame = None, None, shape and shape[1:3]
@@ -97,35 +98,19 @@ def export(
     elif format == "torchscript":
         features = extract(inputs, TorchEngine(backbone, torch.device("cpu"), exact=True)).features
     else:
-        inputs = Frames(inputs, *frame) if frame else inputs
-        graph = backbone_graph(backbone, frame=frame)
-        features = extract(inputs, GraphEngine(graph)).features
+        inputs, graph = _framed(inputs, frame), backbone_graph(backbone, frame=frame)
+        features = exact = extract(inputs, GraphEngine(graph)).features
         if precision != "fp32":
-            fitting, exact = recall.find(rows.split.rows(Role.FIT), source=0)[1], read(features)
-            assert isinstance(fitting, Images)
-            graph = backbone_graph(backbone, precision, frame, Frames(fitting, *frame) if frame else fitting)
+            fitting = _framed(recall.find(rows.split.rows(Role.FIT), source=0)[1], frame)
+            graph = backbone_graph(backbone, precision, frame, fitting)
             features = extract(inputs, GraphEngine(graph)).features
-            before = decision.decide(exact.readout, fit_constants(exact, policy, decision.decide))[0]
-            cost = precision_cost(before.probabilities, read(features).readout.logits.argmax(1), exact.labels)
+            cost = _cost_of_lowering(read(exact), read(features), policy)
             cost.check(precision, max_drop)
     held_out = read(features)
-    constants = fit_constants(held_out, policy, decision.decide)
+    constants = fit_constants(held_out, policy, Decision(policy).decide)
     warn_of_few_rows(held_out, policy, record.classes)
 
-    outputs, _ = decision.decide(held_out.readout.take(held_out.calibrates), constants)
-    fixed = {"fixed_shape": shape} if shape else {}
-    metadata = Metadata(
-        classes=record.classes,
-        method=record.method,
-        precision=precision,
-        run_id=record.id,
-        columns=record.columns,
-        label_column=record.label_column,
-        backbone=None if backbone is None else {"name": backbone.spec.name, "licence": backbone.spec.licence},
-        preprocessing=None if backbone is None else backbone.spec.preprocessing() | fixed,
-        figures=asdict(quality(outputs, held_out.labels[held_out.calibrates])),
-        **describe_calibration(held_out, policy, constants),
-    )
+    metadata = _describe(record, backbone, precision, shape, held_out, policy, constants)
     # A lowered backbone was held to the trained one above; the file is held to that lowered one.
     classifier = Classifier(GraphBackbone(graph) if cost and graph else backbone, heads.shipped, policy, constants)
     with staged(path) as draft:
@@ -163,6 +148,42 @@ def _target(out: Path, format: str, precision: str, shape: list[int] | None) -> 
     if out.suffix.lower() not in suffixes:
         raise VoltakitError(f"The name of a {format} file must end in {' or '.join(suffixes)}, unlike {out}.")
     return out
+
+
+def _framed(images: Images | Rows, frame: list[int] | None) -> Images:
+    assert isinstance(images, Images)
+    return Frames(images, *frame) if frame else images
+
+
+def _cost_of_lowering(exact: HeldOut, lowered: HeldOut, policy: Policy) -> PrecisionCost:
+    decide = Decision(policy).decide
+    before, _ = decide(exact.readout, fit_constants(exact, policy, decide))
+    return precision_cost(before.probabilities, lowered.readout.logits.argmax(1), exact.labels)
+
+
+def _describe(
+    record: Record,
+    backbone: Backbone | None,
+    precision: str,
+    shape: list[int] | None,
+    held_out: HeldOut,
+    policy: Policy,
+    constants: Constants,
+) -> Metadata:
+    outputs, _ = Decision(policy).decide(held_out.readout.take(held_out.calibrates), constants)
+    fixed = {"fixed_shape": shape} if shape else {}
+    return Metadata(
+        classes=record.classes,
+        method=record.method,
+        precision=precision,
+        run_id=record.id,
+        columns=record.columns,
+        label_column=record.label_column,
+        backbone=None if backbone is None else {"name": backbone.spec.name, "licence": backbone.spec.licence},
+        preprocessing=None if backbone is None else backbone.spec.preprocessing() | fixed,
+        figures=asdict(quality(outputs, held_out.labels[held_out.calibrates])),
+        **describe_calibration(held_out, policy, constants),
+    )
 
 
 def _samples(inputs: Images | Rows) -> Iterable[NDArray[Any]]:

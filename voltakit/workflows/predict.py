@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
 
-from voltakit.data.load import load_inputs
+from voltakit.data.load import is_collection, load_inputs
 from voltakit.runtime.outputs import Outputs
 from voltakit.workflows.arguments import as_list
 from voltakit.workflows.models import open_model
@@ -34,6 +34,28 @@ class Failure:
     error: str
 
 
+@dataclass(frozen=True)
+class Answers:
+    """The outputs for some neighbouring inputs. It iterates over their Predictions."""
+
+    inputs: list[str]
+    outputs: Outputs
+    classes: tuple[str, ...]
+
+    def __iter__(self) -> Iterator[Prediction]:
+        classes, columns = self.classes, (array.tolist() for array in vars(self.outputs).values())
+        for name, probabilities, label, confidence, score, unknown, members in zip(self.inputs, *columns, strict=True):
+            yield Prediction(
+                input=name,
+                label=classes[label],
+                confidence=confidence,
+                probabilities=dict(zip(classes, probabilities, strict=True)),
+                ood_score=score if math.isfinite(score) else None,
+                is_unknown=unknown,
+                prediction_set=list(compress(classes, members)),
+            )
+
+
 def predict(model: str | Path, inputs: Paths, *, provider: str = "cpu") -> list[Prediction | Failure]:
     """Answer image files, folders, .npz files or tables, in the order given."""
     return list(iter_predictions(model, inputs, provider=provider))
@@ -41,30 +63,22 @@ def predict(model: str | Path, inputs: Paths, *, provider: str = "cpu") -> list[
 
 def iter_predictions(model: str | Path, inputs: Paths, *, provider: str = "cpu") -> Iterator[Prediction | Failure]:
     """As `predict`, but yields each answer as it comes, in bounded memory."""
+    for answers in iter_answers(model, inputs, provider=provider):
+        yield from [answers] if isinstance(answers, Failure) else answers
+
+
+def iter_answers(model: str | Path, inputs: Paths, *, provider: str = "cpu") -> Iterator[Answers | Failure]:
+    """As `iter_predictions`, but in batches of arrays, which spares making an object for each row."""
     paths = as_list(inputs)
-    many = len(paths) > FEW_INPUTS or any(Path(path).is_dir() or Path(path).suffix == ".npz" for path in paths)
+    many = len(paths) > FEW_INPUTS or any(is_collection(Path(path).expanduser()) for path in paths)
     loaded = open_model(Path(model), provider, for_many=many)
     for collection in load_inputs(paths, loaded.metadata.columns):
         for batch in loaded.stream(collection):
-            answers: dict[int, Prediction | Failure] = {
-                index: Failure(collection.name(index), error) for index, error in batch.errors.items()
-            }
-            if batch.result is not None:
-                indices = batch.indices.tolist()
-                names = [collection.name(index) for index in indices]
-                answers.update(zip(indices, _describe(names, batch.result, loaded.metadata.classes), strict=True))
-            yield from (answers[index] for index in sorted(answers))
-
-
-def _describe(names: list[str], outputs: Outputs, classes: Sequence[str]) -> Iterator[Prediction]:
-    columns = (array.tolist() for array in vars(outputs).values())
-    for name, probabilities, label, confidence, score, unknown, members in zip(names, *columns, strict=True):
-        yield Prediction(
-            input=name,
-            label=classes[label],
-            confidence=confidence,
-            probabilities=dict(zip(classes, probabilities, strict=True)),
-            ood_score=score if math.isfinite(score) else None,
-            is_unknown=unknown,
-            prediction_set=list(compress(classes, members)),
-        )
+            names, start = list(map(collection.name, batch.indices.tolist())), 0
+            for failed in [*batch.errors, len(collection)]:
+                end = int(batch.indices.searchsorted(failed))
+                if batch.result is not None and end > start:
+                    yield Answers(names[start:end], batch.result.take(slice(start, end)), loaded.metadata.classes)
+                if failed in batch.errors:
+                    yield Failure(collection.name(failed), batch.errors[failed])
+                start = end

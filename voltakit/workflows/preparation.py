@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from voltakit.arrays import Digests, Floats, Ints, Names
+from voltakit.arrays import Digests, Ints, Names
 from voltakit.data.dataset import Column, Dataset, Images, Rows
 from voltakit.data.labels import class_numbers, sorted_classes
 from voltakit.data.load import load_dataset
-from voltakit.data.splits import Role, find_identities, find_units, split_rows
+from voltakit.data.splits import Role, find_identities, find_units, first_rows, split_rows
+from voltakit.data.spool import Stored, join_rows, pieces, take_rows
 from voltakit.data.wording import listing
 from voltakit.errors import VoltakitError
 from voltakit.features.backbones import Backbone
@@ -59,7 +60,7 @@ class Sources:
 class Prepared:
     sources: Sources
     classes: tuple[str, ...]
-    features: Floats
+    features: Stored
     labels: Ints
     digests: Digests
     units: Ints
@@ -135,7 +136,7 @@ def prepare(sources: Sources, backbone: Backbone | None, device: torch.device) -
     origins = np.flatnonzero(readable & (labels >= 0))
     kept = slice(None) if len(origins) == len(labels) else origins  # a slice copies nothing
 
-    features = joined(extractions, "features")[kept]
+    features = take_rows(join_rows([extraction.features for extraction in extractions]), origins)
     identities = find_identities(joined(extractions, "pictures")[kept], features if sources.columns else None)
     groups = None if sources.datasets[0].groups is None else joined(sources.datasets, "groups")[kept]
     prepared = Prepared(
@@ -163,7 +164,7 @@ def _check_classes(names: Names) -> None:
 
 def _check_finite(table: Rows) -> None:
     """An infinity makes its row unknown, so many of them would use up the share that may be."""
-    counts = np.count_nonzero(np.isinf(table.values), axis=0)
+    counts = np.sum([np.isinf(table.values[rows]).sum(0) for rows in pieces(table.values)], axis=0)
     if counts.sum() > MOST_INFINITE_SHARE * len(table):
         names = [column.name for column, count in zip(table.columns, counts, strict=True) if count]
         raise VoltakitError(f"{counts.sum():,} cells of {listing(names)} are infinite. Blank them, or give numbers.")
@@ -171,7 +172,7 @@ def _check_finite(table: Rows) -> None:
 
 def _report_duplicates(prepared: Prepared, identities: Ints) -> None:
     labels = prepared.labels
-    first = np.unique(identities, return_index=True)[1][identities]
+    first = first_rows(identities)[identities]
     repeats = np.flatnonzero(first != np.arange(len(first)))
     if len(repeats):
         logger.info("%d rows repeat another. Copies stay on one side of every split.", len(repeats))

@@ -1,4 +1,4 @@
-"""A run folder's record and rows, which need no torch to read. docs/files.md gives the format."""
+"""A run folder's record and rows, which need no torch to read. docs/architecture.md gives the format."""
 
 import json
 from collections.abc import Iterator, Sequence

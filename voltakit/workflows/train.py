@@ -12,6 +12,7 @@ from voltakit.calibration.fitting import Policy, fit_constants, warn_of_few_rows
 from voltakit.data.dataset import Images
 from voltakit.data.load import SAMPLE
 from voltakit.data.splits import Role
+from voltakit.data.spool import take_rows
 from voltakit.deploy.decision import Decision
 from voltakit.errors import VoltakitError
 from voltakit.evaluation.metrics import Quality, quality
@@ -105,7 +106,7 @@ def train(
 
     tested, predictions, measured = split.rows(Role.TEST), np.full(len(problem.labels), -1, np.int32), None
     if len(tested):
-        outputs, _ = decision.decide(heads.shipped.read(problem.features[tested]), constants)
+        outputs, _ = decision.decide(heads.shipped.read(take_rows(problem.features, tested)), constants)
         predictions[tested], measured = outputs.label, quality(outputs, problem.labels[tested])
 
     record = Record(

@@ -13,6 +13,7 @@ from voltakit.arrays import Floats, Ints
 from voltakit.calibration.fitting import Policy, fit_constants
 from voltakit.data.shift import ShiftedSet
 from voltakit.data.splits import Role
+from voltakit.data.spool import take_rows
 from voltakit.deploy.classifier import Classifier
 from voltakit.deploy.decision import Decision
 from voltakit.deploy.onnx_file import write_onnx
@@ -47,7 +48,7 @@ def measure_trial(heads: Heads, policy: Policy, problem: Problem, challenges: Ch
         return decision.decide(heads.shipped.read(features), constants)[0]
 
     tested = problem.split.rows(Role.TEST)
-    readout, labels = heads.shipped.read(problem.features[tested]), problem.labels[tested]
+    readout, labels = heads.shipped.read(take_rows(problem.features, tested)), problem.labels[tested]
     outputs = decision.decide(readout, constants)[0]
     figures = asdict(quality(outputs, labels))
     del figures["rows"]
