@@ -22,6 +22,8 @@ from voltakit.runtime.threads import usable_cores
 from voltakit.storage import cache_folder
 
 ROOT = Path(__file__).parent.parent
+VOLTAKIT = ("-m", "voltakit")
+SLOWING_VARIABLES = ("PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE")  # containers often set them
 CIFAR_OOD = ("cifar100-test", "svhn-test", "noise")
 
 
@@ -108,9 +110,11 @@ def publish(page: str, name: str, header: Sequence[str], rows: Iterable[Sequence
 
 def run_command(*words: object, cwd: Path | None = None) -> tuple[float, float]:
     """The seconds and the peak gigabytes of a whole Python process."""
+    command = [sys.executable, *map(str, words)]
+    environment = {name: value for name, value in os.environ.items() if name not in SLOWING_VARIABLES}
     start, peak = time.perf_counter(), 0
     with TemporaryFile() as log:
-        child = psutil.Popen([sys.executable, *map(str, words)], cwd=cwd, stdout=subprocess.DEVNULL, stderr=log)
+        child = psutil.Popen(command, cwd=cwd, env=environment, stdout=subprocess.DEVNULL, stderr=log)
         while child.poll() is None:
             with suppress(psutil.Error):
                 peak = max(peak, child.memory_info().rss)

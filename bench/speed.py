@@ -3,6 +3,7 @@
 import speed_commands
 import speed_latency
 import speed_numerics
+import speed_scale
 import speed_training
 from common import run_parts
 
@@ -10,7 +11,8 @@ PARTS = [
     *(speed_latency.headline, speed_latency.sampled),
     *(speed_training.extraction, speed_training.warm, speed_training.cold, speed_training.methods),
     speed_numerics.numerics,
-    *(speed_commands.predict, speed_commands.scale, speed_commands.rerun),
+    speed_commands.predict,
+    *(speed_scale.scale, speed_scale.rerun),
 ]
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Temperature, Mahalanobis scores and metrics, against the libraries that specialise in each."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +10,12 @@ from scipy import special, stats
 from sklearn import metrics as sk
 
 from voltakit.calibration.temperature import fit_temperature
+from voltakit.data.wording import counted
 from voltakit.evaluation import metrics
+from voltakit.graph.convert import to_onnx
 from voltakit.methods.distance import ClassDistance
 from voltakit.runtime.outputs import Outputs
+from voltakit.runtime.providers import open_session
 
 
 def overconfident(rows: int, classes: int) -> tuple[np.ndarray, np.ndarray]:
@@ -24,8 +28,8 @@ def row(work: str, times: dict[str, float]) -> list[str]:
     peer = min((name for name in times if name != "ours"), key=times.__getitem__)
     return [
         work,
-        f"{times['ours'] * 1e3:.1f}",
-        f"{times[peer] * 1e3:.1f} ({peer})",
+        f"{times['ours'] * 1e3:.2f}",
+        f"{times[peer] * 1e3:.2f} ({peer})",
         f"{times[peer] / times['ours']:.1f}×",
     ]
 
@@ -55,17 +59,26 @@ def temperature(rows: int, classes: int) -> list[str]:
     return row(f"Temperature, {rows:,} × {classes}", race(fits, rounds=3, calls=2, rest=0.1))
 
 
-def mahalanobis(classes: int, rows: int = 5000, size: int = 512) -> list[str]:
+def mahalanobis(classes: int, size: int = 512) -> list[list[str]]:
+    """The module that `train` and TorchScript run, and the graph that an ONNX file holds."""
     from pytorch_ood.detector import Mahalanobis
 
     torch.manual_seed(0)
     labels = torch.arange(20_000) % classes
     points = torch.randn(20_000, size) + torch.randn(classes, size)[labels]
-    queries = points[:rows] + torch.randn(rows, size) * torch.rand(rows, 1)
+    queries = points[:5000] + torch.randn(5000, size) * torch.rand(5000, 1)
     distance, detector = ClassDistance.fit([(points, labels)], classes), Mahalanobis(None).fit_features(points, labels)
-    scores = {"ours": lambda: distance(queries)[0], "pytorch-ood": lambda: detector.predict_features(queries)}
-    assert stats.spearmanr(*(score() for score in scores.values())).statistic > 0.999
-    return row(f"Mahalanobis, {rows:,} rows, {classes} classes", race(scores, rounds=3))
+    graph = to_onnx(distance, {"points": queries[:2]}, ["distance", "relative"], {"points": {0: "batch"}})
+    session = open_session(graph.SerializeToString())
+    ways = {"torch": lambda x: distance(x)[0], "ONNX": lambda x: session.run(None, {"points": x.numpy()})[0]}
+    rows = []
+    for name, score in ways.items():
+        assert stats.spearmanr(score(queries), detector.predict_features(queries)).statistic > 0.999
+        for batch, calls in ((queries[:1], 20), (queries, 3)):
+            entrants = {"ours": partial(score, batch), "pytorch-ood": partial(detector.predict_features, batch)}
+            title = f"Mahalanobis in {name}, {classes} classes, {counted(len(batch), 'row')}"
+            rows.append(row(title, race(entrants, rounds=3, calls=calls, rest=0.1)))
+    return rows
 
 
 def all_metrics(rows: int = 1_000_000, classes: int = 10) -> list[str]:
@@ -110,5 +123,5 @@ def all_metrics(rows: int = 1_000_000, classes: int = 10) -> list[str]:
 
 
 def numerics(data: Path, work: Path) -> None:
-    rows = [temperature(10_000, 10), temperature(50_000, 200), mahalanobis(10), mahalanobis(200), all_metrics()]
+    rows = [temperature(10_000, 10), temperature(50_000, 200), *mahalanobis(10), *mahalanobis(200), all_metrics()]
     publish("performance.md", "numerics", ["Work", "voltakit ms", "Fastest peer ms", "Gain"], rows)

@@ -9,7 +9,8 @@ from unittest.mock import patch
 import numpy as np
 import peers
 import torch
-from common import cold_cache, plain_outputs, plain_session, publish, race, run_command, seconds
+from common import VOLTAKIT, cold_cache, plain_outputs, plain_session, publish, race, run_command, seconds
+from made_inputs import camera_photo
 from PIL import Image
 
 import voltakit
@@ -51,11 +52,9 @@ def race_extraction(folder: Path, rounds: int) -> list[str]:
 
 def extraction(data: Path, work: Path) -> None:
     paths = sorted((data / "flowers" / "test").rglob("*.jpg"))
-    grain = np.random.default_rng(0).normal(0, 3, (3000, 4000, 1)).astype(np.int16)  # a camera's, for a real file size
     for path in paths[:: len(paths) // LARGE_PHOTOS]:
         (work / "large" / path.parent.name).mkdir(parents=True, exist_ok=True)
-        pixels = (np.asarray(Image.open(path).convert("RGB").resize((4000, 3000))) + grain).clip(0, 255)
-        Image.fromarray(pixels.astype(np.uint8)).save(work / "large" / path.parent.name / path.name, quality=90)
+        camera_photo(path, (4000, 3000)).save(work / "large" / path.parent.name / path.name, quality=90)
     rows = [["`flowers`", *race_extraction(data / "flowers" / "train", 2)]]
     rows.append(["12-megapixel JPEGs", *race_extraction(work / "large", 1)])
     publish("performance.md", "extraction", ["Images a second, cold", "voltakit", "DataLoader", "Gain"], rows)
@@ -65,7 +64,7 @@ def extraction(data: Path, work: Path) -> None:
     scaled = extract(load_dataset(work / "large").inputs, fastest_engine(trained.backbone, CPU)).features
     same = (trained.heads.shipped.read(scaled).logits.argmax(1) == full.label).sum()
     with cold_cache():
-        _, peak = run_command("-m", "voltakit", "train", work / "large", "--out", work / "large-run")
+        _, peak = run_command(*VOLTAKIT, "train", work / "large", "--out", work / "large-run")
     header = ["12-megapixel JPEGs", "Same label as the file gives at full size", "Peak memory of `train`"]
     publish("performance.md", "large-photos", header, [[len(full), same, f"{peak:.2f} GB"]])
 
@@ -75,7 +74,7 @@ def warm(data: Path, work: Path) -> None:
     for backbone in ("paper", "balanced"):
         sources = [data / "cifar10-train.npz", "--test", data / "cifar10-test.npz", "--backbone", backbone]
         prepare(open_sources(sources[0], sources[2], None, None), load_backbone(backbone), CPU)
-        taken, peak = run_command("-m", "voltakit", "train", *sources, cwd=work)
+        taken, peak = run_command(*VOLTAKIT, "train", *sources, cwd=work)
         rows.append([f"`{backbone}`", f"{taken:.1f}", f"{peak:.2f}"])
     publish("performance.md", "warm", ["`train` on CIFAR-10, warm cache", "Seconds", "Peak GB"], rows)
 
@@ -87,14 +86,14 @@ def cold(data: Path, work: Path) -> None:
             (work / part / str(label)).mkdir(parents=True, exist_ok=True)
             Image.fromarray(pixels).save(work / part / str(label) / f"{number}.png")
     peer_time, _ = run_command(peers.__file__, "train", work / "train", work / "peer.onnx")
-    session, test = plain_session(work / "peer.onnx", usable_cores()), load_dataset(work / "test")
+    session, test = plain_session(work / "peer.onnx", 1), load_dataset(work / "test")
     pictures = (peers.imagenet_transform()(Image.fromarray(test.inputs.read(n)))[None] for n in range(len(test)))
-    labels = [session.run(None, {session.get_inputs()[0].name: x.numpy()})[0].argmax() for x in list(pictures)]
+    labels = [session.run(None, {session.get_inputs()[0].name: x.numpy()})[0].argmax() for x in pictures]
     rows = [["plain PyTorch, ResNet-18", f"{peer_time:.0f}", "1×", np.mean(labels == test.labels.astype(int))]]
     for backbone in ("paper", "fast"):
         with cold_cache():
-            taken = run_command("-m", "voltakit", "train", work / "train", "--backbone", backbone, cwd=work)[0]
-            taken += run_command("-m", "voltakit", "export", "--out", work / "ours.onnx", cwd=work)[0]
+            taken = run_command(*VOLTAKIT, "train", work / "train", "--backbone", backbone, cwd=work)[0]
+            taken += run_command(*VOLTAKIT, "export", "--out", work / "ours.onnx", cwd=work)[0]
         outputs, names = plain_outputs(work / "ours.onnx", work / "test")
         accuracy = np.mean(outputs.label == names.astype(int))
         rows.append([f"voltakit `{backbone}`", f"{taken:.0f}", f"{peer_time / taken:.1f}×", accuracy])
@@ -107,7 +106,7 @@ class PlainTrainer(Trainer):
     """The same networks, noise and epochs, with a plain loop in the place of ours."""
 
     def optimise(self, module, loss, budget=1.0, members=1):
-        inputs, labels = self.encoding(self.features[self.rows]).inputs, self.labels[self.rows]
+        inputs, labels = self.encoded(self.rows).inputs, self.labels[self.rows]
 
         def noised(x, y, progress):
             return loss(Batch(x + self.recipe.noise * torch.randn_like(x), y, progress))

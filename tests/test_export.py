@@ -75,7 +75,7 @@ def test_the_stated_preprocessing_is_the_one_inside(photo_onnx):
     by_pillow = np.stack([plane.resize(stated["resize"]["size"], Image.Resampling.BICUBIC) for plane in planes])
 
     model = onnx.load(photo_onnx)
-    resized = next(node.output[0] for node in model.graph.node if node.op_type == "Resize")
+    resized = [node.output[0] for node in model.graph.node if node.name.startswith("backbone/resize")][-1]
     model.graph.output.append(onnx.ValueInfoProto(name=resized))
     np.testing.assert_allclose(plain_session(model.SerializeToString())(pixels[None])[resized][0], by_pillow, atol=0.01)
 
@@ -181,3 +181,14 @@ def test_out_cannot_replace_another_kind_of_file(table_run, table, tmp_path):
     (tmp_path / "weights.pth").write_text("theirs")
     with pytest.raises(voltakit.VoltakitError, match="did not write it"):
         voltakit.export(table_run.run, format="torchscript", out=tmp_path / "weights.pth")
+
+
+def test_gelu_is_written_so_that_onnx_runtime_fuses_it(table_onnx, tmp_path):
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(tmp_path / "fused.onnx")
+    ort.InferenceSession(table_onnx, options, providers=["CPUExecutionProvider"])
+    written, fused = (
+        {node.op_type for node in onnx.load(path).graph.node} for path in (table_onnx, tmp_path / "fused.onnx")
+    )
+    assert "Erf" in written - fused

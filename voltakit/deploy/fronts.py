@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, final
 
 import numpy as np
+import onnx
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
@@ -17,6 +18,7 @@ from voltakit.deploy.wrapper import Habits, Preprocess
 from voltakit.errors import VoltakitError
 from voltakit.graph.convert import to_onnx
 from voltakit.graph.foreign import WIDEST_EMBEDDING, Adapted, Feed, adapt, describe_graph
+from voltakit.graph.resizing import lower_resize
 from voltakit.graph.rewrite import chain
 from voltakit.runtime.providers import open_session
 
@@ -79,10 +81,14 @@ def front_of_module(module: object, feed: Feed, output: str | None, habits: Habi
 def _front_of_graph(adapted: Adapted, habits: Habits, their_scores: Callable[[Floats], Floats]) -> Front:
     preprocess = Preprocess(adapted.feed, habits)
     axes = {"image": {0: "batch", 1: "height", 2: "width"}}
-    first = to_onnx(preprocess, {"image": torch.zeros(EXAMPLE_SHAPE, dtype=torch.uint8)}, ["pixels"], axes)
-    joined = chain({"preprocessing": first, "wrapped": adapted.graph}, ["features"], keep_shapes=True)
+    traced = to_onnx(preprocess, {"image": torch.zeros(EXAMPLE_SHAPE, dtype=torch.uint8)}, ["pixels"], axes)
+    size = adapted.feed.height, adapted.feed.width
+    square = size[0] == size[1] and habits.crop is not None
+    first = lower_resize(traced.SerializeToString(), size, habits.interpolation, square)
+    parts = {"preprocessing": onnx.load_from_string(first), "wrapped": adapted.graph}
+    joined = chain(parts, ["features"], keep_shapes=True)
     graph = joined.SerializeToString()
-    preparing, whole = open_session(first.SerializeToString()), open_session(graph, threads=1)
+    preparing, whole = open_session(first), open_session(graph, threads=1)
     return Front(
         lambda images: whole.run(None, {"image": images})[0],
         lambda image: their_scores(preparing.run(None, {"image": image})[0]),

@@ -7,13 +7,12 @@ from typing import Literal, final
 
 import numpy as np
 import torch
-from torch.nn import functional
 
 from voltakit.data.dataset import Images
 from voltakit.features.backbones import Backbone
-from voltakit.features.cache import LAYOUT
-from voltakit.graph.fixed_size import fix_frame
+from voltakit.graph.fixed_size import fix_frame, skip_resize
 from voltakit.graph.quantise import quantise
+from voltakit.graph.resizing import lower_resize
 from voltakit.progress import progress_bar
 from voltakit.runtime.batches import readable
 from voltakit.runtime.providers import open_session
@@ -21,6 +20,7 @@ from voltakit.storage import cache_folder, write_to_cache
 
 Precision = Literal["fp32", "fp16", "int8"]
 RANGE_IMAGES = 64
+VERSION = 2  # raise it when tracing or quantising changes what it gives
 
 
 def backbone_graph(
@@ -30,10 +30,14 @@ def backbone_graph(
 
     `frame` fixes the height and width. int8 needs training `images`, of which it looks at a few.
     """
-    half = precision == "fp16"
+    half, spec = precision == "fp16", backbone.spec
     graph = _cached(f"{backbone.digest}-{'fp16' if half else 'fp32'}", lambda: _trace(backbone, half))
+    if frame is not None and min(frame) == spec.size:
+        graph = skip_resize(graph)
+    else:
+        graph = lower_resize(graph, [spec.size, spec.size], spec.interpolation, square=True)
     if frame is not None:
-        graph = fix_frame(graph, frame[0], frame[1], _resize_weights(backbone, min(frame)))
+        graph = fix_frame(graph, *frame)
     if precision != "int8":
         return graph
 
@@ -67,17 +71,8 @@ def _trace(backbone: Backbone, half: bool) -> bytes:
     return bytes(to_onnx(backbone, {"image": example}, ["features"], axes).SerializeToString())
 
 
-def _resize_weights(backbone: Backbone, side: int) -> np.ndarray:
-    """Resizing is linear, so what it does to the identity matrix is all that it does."""
-    spec = backbone.spec
-    resized = functional.interpolate(
-        torch.eye(side)[None, None], [spec.size, side], mode=spec.interpolation, antialias=True
-    )
-    return resized[0, 0].numpy()
-
-
 def _cached(key: str, make: Callable[[], bytes]) -> bytes:
-    folder = cache_folder("graphs") / f"{key}-v{LAYOUT}"
+    folder = cache_folder("graphs") / f"{key}-v{VERSION}"
     for stored in sorted(folder.glob("*.onnx")):
         graph = stored.read_bytes()
         if hashlib.sha256(graph).hexdigest() == stored.stem:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from voltakit.data.wording import first_line
 from voltakit.errors import VoltakitError
-from voltakit.graph.rewrite import OPSET, tidy
+from voltakit.graph.rewrite import OPSET, reorder_gelus, tidy
 from voltakit.progress import progress_bar
 
 
@@ -35,4 +35,4 @@ def to_onnx(
             cause = first_line(error.__cause__ if isinstance(error.__cause__, Exception) else error)
             raise VoltakitError(f"torch cannot convert this network to ONNX ({cause}). Use another.") from error
     assert program is not None
-    return tidy(program.model_proto)
+    return reorder_gelus(tidy(program.model_proto))

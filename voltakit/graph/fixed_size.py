@@ -1,43 +1,41 @@
-"""Graphs for frames of one size: no Resize operator, and static shapes."""
+"""Graphs for frames of one size, with static shapes."""
 
 import numpy as np
 import onnx
 
-from voltakit.arrays import Floats
 from voltakit.graph.editing import Editor
+from voltakit.graph.resizing import TAG, first_resize
 from voltakit.graph.rewrite import tidy
+from voltakit.graph.walk import cut
+from voltakit.runtime.providers import open_session
 
-BANDS = 5
+
+def skip_resize(graph: bytes) -> bytes:
+    """For frames whose window has the backbone's own size."""
+    editor = Editor(onnx.load_from_string(graph), TAG)
+    resize = first_resize(editor)
+    editor.replace(resize)("Identity", resize.input[0])
+    return editor.finish()
 
 
-def fix_frame(graph: bytes, height: int, width: int, weights: Floats) -> bytes:
-    """Replace the crop and Resize by a constant crop and products with `weights`, [size, the shorter side]."""
-    model = onnx.load_from_string(graph)
-    editor = Editor(model, "resize")
-    add = editor.replace(next(node for node in model.graph.node if node.op_type == "Resize"))
-    size, side = weights.shape
-    top, left = (height - side) // 2, (width - side) // 2
-
-    def numbers(*values: int) -> str:
-        return editor.constant(np.array(values, np.int64))
-
-    def band(first: int, end: int) -> str:
-        corners = numbers(top + first, left), numbers(top + end, left + side)
-        return add("Cast", add("Slice", "image", *corners, numbers(1, 2)), to=onnx.TensorProto.FLOAT)
-
-    if size == side:
-        add("Transpose", band(0, side), perm=[0, 3, 1, 2])
-    else:
-        # An output row draws on few input rows, so going by bands skips most of the zeros.
-        bands = []
-        for block in np.array_split(weights, BANDS):
-            used = np.flatnonzero(block.any(0))
-            first, end = int(used[0]), int(used[-1]) + 1
-            rows = add("Reshape", band(first, end), numbers(0, 0, 3 * side))
-            bands.append(add("MatMul", editor.constant(block[:, first:end]), rows))
-        shortened = add("Reshape", add("Concat", *bands, axis=1), numbers(0, size, side, 3))
-        add("MatMul", add("Transpose", shortened, perm=[0, 3, 1, 2]), editor.constant(weights.T))
-    dimensions = model.graph.input[0].type.tensor_type.shape.dim
+def fix_frame(graph: bytes, height: int, width: int) -> bytes:
+    """Fix the frame's size, and with it the weights and bounds that the resizing would work out for every image."""
+    editor, probe = Editor(onnx.load_from_string(graph), "frame"), onnx.load_from_string(graph)
+    of_pixels, users = {"image"}, []
+    for node in editor.graph.node:
+        if node.op_type != "Shape" and of_pixels.intersection(node.input):
+            of_pixels.update(node.output)
+            users.append(node)
+    planned = {name for node in users for name in node.input if name.startswith(TAG)}
+    if names := sorted(planned - of_pixels - editor.stored.keys()):
+        cut(probe.graph, list(editor.graph.input), [onnx.ValueInfoProto(name=name) for name in names])
+        values = open_session(probe.SerializeToString()).run(
+            names, {"image": np.zeros((1, height, width, 3), np.uint8)}
+        )
+        constants = dict(zip(names, map(editor.constant, values), strict=True))
+        for node in users:
+            node.input[:] = [constants.get(name, name) for name in node.input]
+    dimensions = editor.graph.input[0].type.tensor_type.shape.dim
     dimensions[1].dim_value, dimensions[2].dim_value = height, width
     return editor.finish()
 

@@ -36,8 +36,7 @@ def quantise(graph: bytes, pictures: Callable[[], Iterable[Pixels]]) -> bytes:
     def size(*nodes: onnx.NodeProto) -> int:
         return sum(int(np.prod(editor.stored[node.input[1]].dims)) for node in nodes)
 
-    convolutions = layers("Conv", 4)
-    products = [node for node in layers("MatMul", 2) if not node.input[1].startswith("resize")]
+    convolutions, products = layers("Conv", 4), layers("MatMul", 2)
     dense = [node for node in convolutions if attributes_of(node).get("group", 1) == 1]
     if not dense and not products:
         raise VoltakitError("This backbone has no layer that int8 can take. Use fp32 or fp16.")
