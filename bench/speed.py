@@ -8,7 +8,7 @@ import speed_training
 from common import run_parts
 
 PARTS = [
-    *(speed_latency.headline, speed_latency.sampled),
+    *(speed_latency.headline, speed_latency.int8, speed_latency.sampled),
     *(speed_training.extraction, speed_training.warm, speed_training.cold, speed_training.methods),
     speed_numerics.numerics,
     speed_commands.predict,

@@ -1,6 +1,7 @@
 """From a decoded photo to a decision at batch 1: our files, and the peers' deployments of the paper's model."""
 
 import os
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -11,9 +12,11 @@ from common import plain_session, publish, race
 from PIL import Image
 
 import voltakit
+from voltakit.deploy.torchscript import TorchScriptModel
 from voltakit.runtime.threads import usable_cores
 
 in_turns = partial(race, rounds=10, calls=32, rest=0.25)
+CALLS_BY_SIZE = {(500, 375): 32, (1920, 1080): 16, (4000, 3000): 6}
 
 
 def export(data: Path, work: Path, backbone: str, method: str = "volta", **options) -> Path:
@@ -31,13 +34,15 @@ def ours(path: Path, picture: Image.Image):
     return partial(plain_session(path, usable_cores()).run, None, {"image": np.asarray(picture)[None]})
 
 
-def peer_deployments(data: Path, work: Path, picture: Image.Image) -> dict:
+def peer_deployments(data: Path, work: Path) -> Callable[[Image.Image], dict]:
     os.environ["CI"] = "true"  # the only switch that OpenVINO's telemetry has, short of a file in the home folder
     import openvino
     from onnxruntime import quantization
 
     network, transform, fp32, int8 = peers.resnet18(), peers.imagenet_transform(), work / "a.onnx", work / "b.onnx"
-    torch.onnx.export(network, (transform(picture)[None],), fp32, input_names=["x"], external_data=False, verbose=False)
+    torch.onnx.export(
+        network, (torch.zeros(1, 3, 224, 224),), fp32, input_names=["x"], external_data=False, verbose=False
+    )
 
     class Reader(quantization.CalibrationDataReader):
         paths = iter(sorted((data / "flowers" / "train").rglob("*.jpg"))[::20])
@@ -49,52 +54,69 @@ def peer_deployments(data: Path, work: Path, picture: Image.Image) -> dict:
     sessions = [plain_session(path, usable_cores()) for path in (fp32, int8)]
     compiled = openvino.Core().compile_model(int8, "CPU", {"PERFORMANCE_HINT": "LATENCY"}).create_infer_request()
 
-    def after_transform(run, torch_threads: int = 1):
-        def call():
-            torch.set_num_threads(torch_threads)  # idle torch threads would spin against another runtime's
-            return np.asarray(run(transform(picture)[None]))
+    def after_transform(picture: Image.Image, run, torch_threads: int = 1):
+        torch.set_num_threads(torch_threads)  # idle torch threads would spin against another runtime's
+        return np.asarray(run(transform(picture)[None]))
 
-        return call
+    def calls_on(picture: Image.Image) -> dict:
+        call = partial(partial, after_transform, picture)
+        calls = {
+            "eager torch": call(network, usable_cores()),
+            "ONNX Runtime fp32": call(lambda x: sessions[0].run(None, {"x": x.numpy()})[0]),
+            "ONNX Runtime int8": call(lambda x: sessions[1].run(None, {"x": x.numpy()})[0]),
+            "OpenVINO int8": call(lambda x: compiled.infer({"x": x.numpy()})[0]),
+        }
+        for name, each in calls.items():
+            assert np.corrcoef(each().ravel(), calls["eager torch"]().ravel())[0, 1] > 0.98, f"{name} disagrees"
+        return calls
 
-    calls = {
-        "eager torch": after_transform(network, usable_cores()),
-        "ONNX Runtime fp32": after_transform(lambda x: sessions[0].run(None, {"x": x.numpy()})[0]),
-        "ONNX Runtime int8": after_transform(lambda x: sessions[1].run(None, {"x": x.numpy()})[0]),
-        "OpenVINO int8": after_transform(lambda x: compiled.infer({"x": x.numpy()})[0]),
-    }
-    for name, call in calls.items():
-        assert np.corrcoef(call().ravel(), calls["eager torch"]().ravel())[0, 1] > 0.98, f"{name} disagrees"
-    return calls
+    return calls_on
 
 
 def headline(data: Path, work: Path) -> None:
-    picture = photo(data)
     files = {
         "`fast`": export(data, work, "fast"),
-        "`fast`, fixed at 375x500": export(data, work, "fast", fixed_size="375x500"),
         "`paper` int8": export(data, work, "paper", precision="int8"),
         "`paper`": export(data, work, "paper"),
         "`balanced` int8": export(data, work, "balanced", precision="int8"),
         "`balanced`": export(data, work, "balanced"),
     }
-    others = peer_deployments(data, work, picture)
-    times = in_turns({f"voltakit {name}": ours(path, picture) for name, path in files.items()} | others)
-    torch.set_num_threads(usable_cores())
-    best = min(times[name] for name in others)
-    rows = [[name, f"{time * 1e3:.2f}", f"{best / time:.2f}×"] for name, time in times.items()]
-    publish("performance.md", "headline", ["Deployment", "ms", "Against the best peer"], rows)
+    scripted, peers_on = (
+        TorchScriptModel(export(data, work, "fast", format="torchscript")),
+        peer_deployments(data, work),
+    )
+    columns = []
+    for (width, height), calls in CALLS_BY_SIZE.items():
+        picture = photo(data, (width, height))
+        pixels, fixed = np.array(picture)[None], export(data, work, "fast", fixed_size=f"{height}x{width}")
 
-    del others  # their idle threads would disturb the next timings
+        def through_torch(pixels=pixels):
+            torch.set_num_threads(usable_cores())
+            return scripted(pixels)
+
+        entrants = {name: ours(path, picture) for name, path in files.items()}
+        entrants["`fast`, `--fixed-size`"] = ours(fixed, picture)
+        entrants["`fast`, through `Predictor`"] = partial(voltakit.Predictor(files["`fast`"]), pixels)
+        entrants["`fast`, TorchScript"] = through_torch
+        others = peers_on(picture)
+        times = in_turns({f"voltakit {name}": call for name, call in entrants.items()} | others, calls=calls)
+        best = min(times[name] for name in others)
+        columns.append([f"{time * 1e3:.2f} ({best / time:.2f}×)" for time in times.values()])
+    torch.set_num_threads(usable_cores())
+    header = ["ms (gain over the best peer)", *(f"{width} × {height}" for width, height in CALLS_BY_SIZE)]
+    publish("performance.md", "headline", header, zip(times, *columns, strict=True))
+
+
+def int8(data: Path, work: Path) -> None:
     rows = []
     for backbone, side in (("paper", 224), ("balanced", 126)):
-        square = photo(data, (side, side))
-        times = in_turns(
-            {"fp32": ours(files[f"`{backbone}`"], square), "int8": ours(files[f"`{backbone}` int8"], square)}
-        )
-        rows.append(
-            [f"`{backbone}`", *(f"{t * 1e3:.2f}" for t in times.values()), f"{times['fp32'] / times['int8']:.2f}×"]
-        )
-    publish("performance.md", "int8", ["With no resizing", "fp32 ms", "int8 ms", "Gain"], rows)
+        files = {
+            each: export(data, work, backbone, precision=each, fixed_size=f"{side}x{side}") for each in ("fp32", "int8")
+        }
+        times = in_turns({precision: ours(path, photo(data, (side, side))) for precision, path in files.items()})
+        gain = times["fp32"] / times["int8"]
+        rows.append([f"`{backbone}`", *(f"{time * 1e3:.2f}" for time in times.values()), f"{gain:.2f}×"])
+    publish("performance.md", "int8", ["Fixed at the backbone's own size", "fp32 ms", "int8 ms", "Gain"], rows)
 
 
 def sampled(data: Path, work: Path) -> None:

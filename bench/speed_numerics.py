@@ -10,12 +10,12 @@ from scipy import special, stats
 from sklearn import metrics as sk
 
 from voltakit.calibration.temperature import fit_temperature
-from voltakit.data.wording import counted
 from voltakit.evaluation import metrics
 from voltakit.graph.convert import to_onnx
 from voltakit.methods.distance import ClassDistance
 from voltakit.runtime.outputs import Outputs
 from voltakit.runtime.providers import open_session
+from voltakit.wording import counted
 
 
 def overconfident(rows: int, classes: int) -> tuple[np.ndarray, np.ndarray]:

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from voltakit.report.json_lines import json_formatter
+from voltakit.runtime.json_lines import json_formatter
 from voltakit.runtime.outputs import Outputs
 from voltakit.workflows.predict import Answers
 

@@ -10,9 +10,9 @@ import numpy as np
 from voltakit.arrays import Bools, Floats, Ints
 from voltakit.calibration.temperature import fit_temperature
 from voltakit.calibration.thresholds import conformal_quantile, conformal_thresholds, rows_needed
-from voltakit.data.wording import listing
 from voltakit.errors import VoltakitError, check_choice
 from voltakit.runtime.outputs import Outputs
+from voltakit.wording import listing
 
 logger = logging.getLogger(__name__)
 

@@ -26,7 +26,7 @@ def predict(
 ) -> None:
     """Answer images or table rows with an exported file."""
     from voltakit.data.spreadsheet import check_csv_target
-    from voltakit.report.json_lines import json_formatter
+    from voltakit.runtime.json_lines import json_formatter
     from voltakit.workflows.predict import Failure, iter_answers
 
     if csv:

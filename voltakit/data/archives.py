@@ -14,10 +14,10 @@ from voltakit.data.images import ImageArray
 from voltakit.data.labels import check_classes, refuse_continuous
 from voltakit.data.limits import MAX_COLUMNS
 from voltakit.data.spool import Stored, assemble
-from voltakit.data.wording import counted, first_line, listing
 from voltakit.errors import VoltakitError
+from voltakit.wording import counted, first_line, listing
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _INPUTS = {"images", "features"}
 _Arrays = dict[str, Stored]
@@ -43,7 +43,7 @@ def read_archive(path: Path, *, group: str | None, columns: tuple[Column, ...] |
     dataset = Dataset(str(path), inputs, labels, groups)
     if len(kept) == len(labels):
         return dataset
-    log.warning("Left out %s of %s with no label.", counted(len(labels) - len(kept), "row"), path.name)
+    logger.warning("Left out %s of %s with no label.", counted(len(labels) - len(kept), "row"), path.name)
     return dataset.take(kept)
 
 

@@ -15,10 +15,10 @@ from voltakit.data.limits import MAX_CATEGORIES
 from voltakit.data.numerals import read_numbers, read_plain
 from voltakit.data.sheet import Sheet
 from voltakit.data.spool import assemble
-from voltakit.data.wording import counted, listing
 from voltakit.errors import VoltakitError
+from voltakit.wording import counted, listing
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|row ?(id|number)?|unnamed: \d+|__index_level_\d+__)"
@@ -58,7 +58,7 @@ def infer_rows(sheet: Sheet, places: Sequence[int]) -> Rows:
             f"{sheet.path} has no column to learn from.{left_out} Add columns of numbers or categories."
         )
     if reasons:
-        log.info("Left out of %s: %s.", sheet.path.name, _describe(sheet, reasons))
+        logger.info("Left out of %s: %s.", sheet.path.name, _describe(sheet, reasons))
     for column, _ in kept:
         sheet.find(column.name)  # refuses a name used twice, which could not be matched at prediction
     return _rows(sheet, kept)
@@ -132,7 +132,7 @@ def _infer_categories(sheet: Sheet, place: int, found: Survey) -> tuple[Column, 
     counts = dict(zip(spellings, np.bincount(codes).tolist(), strict=True))
     present = [spelling for spelling in spellings if spelling.lower() not in MISSING]
     if len(present) > MAX_CATEGORIES:
-        log.warning(
+        logger.warning(
             "Column %r has %s categories. The commonest %s are kept and the rest count as missing.",
             name,
             f"{len(present):,}",
@@ -142,7 +142,7 @@ def _infer_categories(sheet: Sheet, place: int, found: Survey) -> tuple[Column, 
     categories = sorted_classes(present)
     warn_of_lookalikes(categories, f"Column {name!r}")
     if found.numbers > found.cells / 2:
-        log.warning(
+        logger.warning(
             "Column %r mixes numbers with words like %s, so each value is a category. "
             "To read it as numbers, correct or empty the words.",
             name,
@@ -160,7 +160,7 @@ def _match_categories(sheet: Sheet, place: int, column: Column) -> Floats:
         if np.isnan(index) and spelling.lower() not in MISSING
     )
     if unseen:
-        log.warning(
+        logger.warning(
             "Column %r has values not seen in training, which count as missing: %s.",
             column.name,
             listing(unseen, 5),

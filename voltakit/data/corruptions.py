@@ -12,6 +12,7 @@ from numpy.random import Generator
 from PIL import Image, ImageDraw, ImageFilter
 
 from voltakit.arrays import Floats, Pixels
+from voltakit.data.frames import central_square
 
 VERSION = 2  # part of each corrupted image's digest: raise it with any change to the pixels made here
 SMALLEST_SIDE, LARGEST_SIDE = 32, 224
@@ -33,10 +34,8 @@ class Corruption:
 
 def working_square(pixels: Pixels) -> Pixels:
     """The centre square, which is all that a trained model looks at, at a size that bounds the work."""
-    height, width = pixels.shape[:2]
-    side = min(height, width)
-    top, left = (height - side) // 2, (width - side) // 2
-    return _resize(pixels[top : top + side, left : left + side], min(max(side, SMALLEST_SIDE), LARGEST_SIDE))
+    square = central_square(pixels)
+    return _resize(square, min(max(len(square), SMALLEST_SIDE), LARGEST_SIDE))
 
 
 def corrupt(square: Pixels, kind: str, severity: int, rng: Generator) -> Pixels:

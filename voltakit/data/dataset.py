@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from voltakit.arrays import Digests, Ints, Names, Pixels
+from voltakit.arrays import Digests, Floats, Ints, Names, Pixels
 from voltakit.data.digests import digest_rows
 from voltakit.data.spool import Stored, take_rows
 
@@ -32,6 +32,10 @@ class Images(ABC):
     @abstractmethod
     def take(self, indices: Ints) -> Self: ...
 
+    def example(self) -> Pixels:
+        """The first input, as a batch of one."""
+        return self.read(0)[None]
+
 
 @dataclass(frozen=True)
 class Column:
@@ -45,7 +49,7 @@ class Column:
 class Rows:
     """A table as the exported file takes it: float32 [N, D], with NaN for missing or unseen values."""
 
-    values: Stored
+    values: Stored  # a Spool where they are too many for memory
     columns: tuple[Column, ...]
     origin: str
     numbers: Ints  # each row's place among the data rows of `origin`, from 1
@@ -55,6 +59,9 @@ class Rows:
 
     def name(self, index: int) -> str:
         return f"{self.origin}:{self.numbers[index]}"
+
+    def example(self) -> Floats:
+        return self.values[:1]
 
     def digests(self) -> Digests:
         return digest_rows(self.values)

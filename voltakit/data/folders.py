@@ -13,10 +13,10 @@ from voltakit.data.dataset import Dataset
 from voltakit.data.images import ImageFiles
 from voltakit.data.labels import check_classes
 from voltakit.data.suffixes import IMAGE_SUFFIXES, UNSUPPORTED_PHOTO_SUFFIXES, suffix_of
-from voltakit.data.wording import counted, listing
 from voltakit.errors import VoltakitError
+from voltakit.wording import counted, listing
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _PARTS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -57,11 +57,11 @@ def read_folder(root: Path, *, labelled: bool) -> Dataset:
         )
     if unlabelled:
         relative = [os.path.relpath(path, root) for path in unlabelled]
-        log.warning("Left out %s with no class folder: %s.", counted(len(relative), "image"), listing(relative, 3))
+        logger.warning("Left out %s with no class folder: %s.", counted(len(relative), "image"), listing(relative, 3))
     classes = sorted(set(names) - {""})
     check_classes(classes, str(root))
     if len(classes) == 1 and parts is None and len({image.folders[1:2] for image in found} - {()}) > 1:
-        log.warning("Every image is of class %r. If its subfolders are the classes, give that folder.", classes[0])
+        logger.warning("Every image is of class %r. If its subfolders are the classes, give that folder.", classes[0])
     return Dataset(str(root), images, labels, parts=parts).take(np.flatnonzero(labels != ""))
 
 
@@ -74,7 +74,7 @@ def _scan(root: Path) -> list[_Found]:
         elif suffix in UNSUPPORTED_PHOTO_SUFFIXES:
             not_read.append(Path(file.path).name)
     if not_read:
-        log.warning(
+        logger.warning(
             "Left out %s in formats that are not read: %s. Convert them to JPEG to use them.",
             counted(len(not_read), "photo"),
             listing(not_read, 3),
@@ -137,7 +137,7 @@ def _inside_parts(found: list[_Found], root: Path) -> list[_Found]:
     inside = [image for image in found if image.folders and image.folders[0].casefold() in _PARTS]
     if len(inside) < len(found):
         outside = counted(len(found) - len(inside), "image")
-        log.warning("Left out %s of %s outside its train, val and test folders.", outside, root)
+        logger.warning("Left out %s of %s outside its train, val and test folders.", outside, root)
     return inside
 
 

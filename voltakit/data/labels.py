@@ -10,10 +10,10 @@ import numpy as np
 
 from voltakit.arrays import Ints, Names
 from voltakit.data.limits import MAX_CLASSES
-from voltakit.data.wording import listing
 from voltakit.errors import VoltakitError
+from voltakit.wording import listing
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _MAX_GRADES = 20  # ratings in half points are classes; more fractions than this are measurements
@@ -63,7 +63,7 @@ def warn_of_lookalikes(names: Sequence[str], subject: str) -> None:
     for name in names:
         spellings[unicodedata.normalize("NFKC", name).casefold().removesuffix(".0").rstrip(". ")].append(name)
     if alike := [name for group in spellings.values() if len(group) > 1 for name in group]:
-        log.warning("%s has %s, which are kept apart. Spell alike any that mean the same.", subject, listing(alike))
+        logger.warning("%s has %s, which are kept apart. Spell alike any that mean the same.", subject, listing(alike))
 
 
 def _as_number(name: str) -> float | None:

@@ -8,11 +8,11 @@ import numpy as np
 from voltakit.arrays import Names, Pixels
 from voltakit.data.dataset import Dataset
 from voltakit.data.images import ImageArray
-from voltakit.data.wording import first_line
 from voltakit.errors import VoltakitError
 from voltakit.storage import cache_folder
+from voltakit.wording import first_line
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 SAMPLE = "digits"
 NAMES = (SAMPLE, "cifar10", "cifar100", "svhn")
@@ -38,7 +38,7 @@ def _downloaded(name: str) -> Dataset:
     from filelock import FileLock
 
     folder = cache_folder("datasets") / name
-    log.info("Loading %s, which is downloaded once into %s.", name, folder)
+    logger.info("Loading %s, which is downloaded once into %s.", name, folder)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / ".lock"):

@@ -9,10 +9,10 @@ import numpy as np
 from voltakit.arrays import Floats
 from voltakit.data.cells import Mark, Survey, survey
 from voltakit.data.sheet import Sheet
-from voltakit.data.wording import counted
 from voltakit.errors import VoltakitError
+from voltakit.wording import counted
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 def read_plain(sheet: Sheet, place: int) -> Floats | None:
@@ -43,7 +43,7 @@ def read_numbers(sheet: Sheet, plain: dict[int, Floats], written: dict[int, Surv
 
 def _borrowed_mark(sheet: Sheet, place: int, ambiguous: str | None, proven: set[Mark]) -> Mark:
     if proven == {"comma"} and ambiguous and "." in ambiguous:
-        log.warning(
+        logger.warning(
             "Other columns have decimal commas, so the point of %r in column %r is read as a thousands "
             "separator. If it is not, save every column with the same decimal mark.",
             ambiguous.strip(),
@@ -64,7 +64,7 @@ def _read_written(sheet: Sheet, place: int, mark: Mark) -> Floats:
     values = sheet.fetch(f"coalesce(with_{mark}({cell}), if(is_missing({cell}), 'nan'::DOUBLE, NULL))")
     strays = np.flatnonzero(np.ma.getmaskarray(values))
     if len(strays):
-        log.warning(
+        logger.warning(
             "Column %r of %s holds numbers, so %s like %.60r in row %d counted as missing. Correct or empty them.",
             sheet.header[place],
             sheet.path.name,

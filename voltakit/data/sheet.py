@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 from voltakit.arrays import Ints
 from voltakit.data.limits import MAX_COLUMNS
 from voltakit.data.table_files import SPLITTING_CURE, load_cells
-from voltakit.data.wording import counted, listing
 from voltakit.errors import VoltakitError
+from voltakit.wording import counted, listing
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _HEADER_SEARCH_ROWS = 100
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\x1a"))
@@ -110,7 +110,7 @@ class Sheet:
         enough = max(min(2, max(filled)), max(filled) * 3 // 4)
         above = next(index for index, count in enumerate(filled) if count >= enough)
         if above:
-            log.info("Skipped %s above the header of %s.", counted(above, "line"), self.path.name)
+            logger.info("Skipped %s above the header of %s.", counted(above, "line"), self.path.name)
         header = [cell for cell in top[above][1:] if cell is not None]
         repeats_header = " AND ".join(f"c{place} = ?" for place in range(min(len(header), 20)))
         self.database.execute(f"DELETE FROM cells WHERE rowid <= {top[above][0]} OR ({repeats_header})", header[:20])
@@ -128,9 +128,9 @@ class Sheet:
                 "Put quotes around cells that hold the separator, and give every column a name."
             )
         if named_width > 2 and (notes := self.query("DELETE FROM cells WHERE c1 IS NULL")[0][0]):
-            log.warning("Skipped %s of %s with no separator in them.", counted(notes, "line"), self.path.name)
+            logger.warning("Skipped %s of %s with no separator in them.", counted(notes, "line"), self.path.name)
         if len(short := self._rows_where(f"c{named_width - 1} IS NULL")):
-            log.warning(
+            logger.warning(
                 "%s has %s with fewer cells than the header, first row %d. The last cells count as missing; "
                 "check that none was lost in between.",
                 self.path.name,

@@ -17,10 +17,10 @@ from voltakit.data.dataset import Images, Rows
 from voltakit.data.digests import DIGEST_TYPE
 from voltakit.data.images import ImageArray
 from voltakit.data.labels import class_numbers
-from voltakit.data.wording import first_line, listing
 from voltakit.errors import VoltakitError
+from voltakit.wording import first_line, listing
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 GENERATED = "generated"
 CIFAR10_CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
@@ -164,7 +164,7 @@ def _official_sets(folder: Path, classes: Sequence[str], rows: int) -> list[Shif
             places = chosen + (severity - 1) * block
             sets.append(ShiftedSet(kind, severity, False, ImageArray(pixels, str(path), places), labels[places]))
     if absent := [kind for kind in CORRUPTIONS if kind not in files]:
-        log.warning("Shift is measured without %s, which %s lacks.", listing(absent), folder)
+        logger.warning("Shift is measured without %s, which %s lacks.", listing(absent), folder)
     return sets
 
 

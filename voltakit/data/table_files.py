@@ -16,10 +16,10 @@ import duckdb
 
 from voltakit.data.limits import MAX_COLUMNS
 from voltakit.data.suffixes import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES
-from voltakit.data.wording import counted, first_line
 from voltakit.errors import VoltakitError
+from voltakit.wording import counted, first_line
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 SPLITTING_CURE = "Look for a quote that is never closed or a row with too many cells, or save it again as CSV."
 # In order of trust. Left to rank encodings itself, the library takes short UTF-8 for a code page.
@@ -126,7 +126,7 @@ def _copy_text(path: Path, copy: Path) -> None:
             f"{path} is not text in UTF-8, Windows-1252 or UTF-16 with a byte-order mark. Save it as CSV UTF-8."
         ) from error
     if encoding == "cp1252":
-        log.warning("Read %s as Windows-1252. If its letters look wrong, save it as CSV UTF-8.", path.name)
+        logger.warning("Read %s as Windows-1252. If its letters look wrong, save it as CSV UTF-8.", path.name)
 
 
 def _telling_block(path: Path) -> bytes:
@@ -157,7 +157,7 @@ def _copy_workbook(path: Path, copy: Path) -> int:
         ) from error
     sheets = sorted((sheet for sheet in sheets if sheet.height), key=lambda sheet: -sheet.height * sheet.width)
     if len(sheets) > 1:
-        log.warning(
+        logger.warning(
             "Read %r, the largest of %s in %s. To use another, save it as a file of its own.",
             sheets[0].name,
             counted(len(sheets), "sheet"),

@@ -15,10 +15,10 @@ from voltakit.data.images import ImageFiles
 from voltakit.data.labels import check_classes, refuse_continuous
 from voltakit.data.sheet import Sheet, open_sheet
 from voltakit.data.suffixes import IMAGE_SUFFIXES, suffix_of
-from voltakit.data.wording import counted, listing
 from voltakit.errors import VoltakitError
+from voltakit.wording import counted, listing
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _LABEL_NAMES = ("label", "class", "target", "y")
 _ROWS_SEARCHED_FOR_PATHS = 100
@@ -58,7 +58,7 @@ def _guess_label(sheet: Sheet, columns: tuple[Column, ...] | None) -> int:
             f"Say which column of {sheet.path} holds the classes, with --label. "
             f"Its header has {listing(sheet.header, 30)}."
         )
-    log.info("Using column %r as the label.", sheet.header[candidates[0]])
+    logger.info("Using column %r as the label.", sheet.header[candidates[0]])
     return candidates[0]
 
 
@@ -71,7 +71,7 @@ def _take_labels(sheet: Sheet, place: int) -> Names:
         raise VoltakitError(f"{subject} is empty. Fill in the classes, or choose another column with --label.")
     if "" in names:
         unlabelled = np.flatnonzero(codes == names.index(""))
-        log.warning(
+        logger.warning(
             "Left out %s of %s with no label, first row %d.",
             counted(len(unlabelled), "row"),
             sheet.path.name,
@@ -82,7 +82,7 @@ def _take_labels(sheet: Sheet, place: int) -> Names:
     refuse_continuous(classes, len(codes), subject)
     check_classes(classes, subject)
     if doubtful := [name for name in classes if name.lower() in MISSING]:
-        log.warning("Keeping %s as a class. If it means no label, empty those cells.", listing(doubtful))
+        logger.warning("Keeping %s as a class. If it means no label, empty those cells.", listing(doubtful))
     return np.array(names)[codes]
 
 
@@ -91,7 +91,7 @@ def _groups(sheet: Sheet, place: int) -> Names:
     groups: Names = np.array(names)[codes]
     if "" not in names:
         return groups
-    log.info("Rows with no %r each form a group of their own.", sheet.header[place])
+    logger.info("Rows with no %r each form a group of their own.", sheet.header[place])
     return np.where(groups == "", np.char.add(" row ", sheet.numbers.astype("U10")), groups)
 
 
@@ -103,7 +103,7 @@ def _inputs(sheet: Sheet, columns: tuple[Column, ...] | None, ignored: set[int |
     listed = {place: names for place in places if (names := _image_names(first_cells[place]))}
     for place, names in listed.items():
         if any(os.path.isfile(_locate(sheet, name)) for name in names):  # noqa: PTH113 - never raises
-            log.info("Reading the images that column %r names.", sheet.header[place])
+            logger.info("Reading the images that column %r names.", sheet.header[place])
             paths = [_locate(sheet, cell) for cell in sheet.fetch(sheet.text(place))]
             return ImageFiles(paths, str(sheet.path))
     if listed:

@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from voltakit.arrays import Floats, Pixels
-from voltakit.data.wording import first_line
 from voltakit.deploy.wrapper import Habits, Preprocess
 from voltakit.errors import VoltakitError
 from voltakit.graph.convert import to_onnx
@@ -21,6 +20,7 @@ from voltakit.graph.foreign import WIDEST_EMBEDDING, Adapted, Feed, adapt, descr
 from voltakit.graph.resizing import lower_resize
 from voltakit.graph.rewrite import chain
 from voltakit.runtime.providers import open_session
+from voltakit.wording import first_line
 
 EXAMPLE_SHAPE = (2, 48, 64, 3)
 SQUASHERS = {"softmax": "Softmax", "log_softmax": "LogSoftmax", "sigmoid": "Sigmoid"}

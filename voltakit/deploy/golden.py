@@ -4,14 +4,13 @@ import io
 import json
 import math
 from collections.abc import Sequence
-from itertools import compress
-from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from voltakit.arrays import Floats, Pixels
 from voltakit.data.dataset import Column
+from voltakit.runtime.json_lines import json_formatter
 from voltakit.runtime.outputs import Outputs
 from voltakit.runtime.predictor import Model
 
@@ -37,8 +36,7 @@ def golden_files(model: Model, fixed_shape: Sequence[int] | None) -> dict[str, b
         rows = [{column.name: _cell(column, row[place]) for place, column in enumerate(columns)} for row in values]
         content, outputs = (json.dumps(rows, indent=2) + "\n").encode(), model(values)
         names = [f"{file}:{number + 1}" for number in range(len(rows))]
-    answers = [{"input": name} | _answer(outputs, row, model.metadata.classes) for row, name in enumerate(names)]
-    return {file: content, EXPECTED: "".join(json.dumps(answer) + "\n" for answer in answers).encode()}
+    return {file: content, EXPECTED: json_formatter(model.metadata.classes)(names, outputs).encode()}
 
 
 def _steady_picture(model: Model, height: int, width: int) -> Pixels:
@@ -78,16 +76,3 @@ def _cell(column: Column, value: float) -> str | float | None:
     if math.isnan(value):
         return None
     return column.categories[int(value)] if column.categories else float(value)
-
-
-def _answer(outputs: Outputs, row: int, classes: Sequence[str]) -> dict[str, Any]:
-    """In the form of `predict --json`, which every kit prints too."""
-    score = outputs.ood_score[row].item()
-    return {
-        "label": classes[outputs.label[row]],
-        "confidence": outputs.confidence[row].item(),
-        "probabilities": dict(zip(classes, outputs.probabilities[row].tolist(), strict=True)),
-        "ood_score": score if math.isfinite(score) else None,
-        "is_unknown": outputs.is_unknown[row].item(),
-        "prediction_set": list(compress(classes, outputs.prediction_set[row])),
-    }

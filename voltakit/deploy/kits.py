@@ -9,12 +9,12 @@ from urllib.parse import quote
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from voltakit.data.wording import listing
 from voltakit.deploy.golden import EXPECTED, golden_files, input_name
 from voltakit.errors import VoltakitError, check_choice
 from voltakit.runtime.metadata import Metadata
 from voltakit.runtime.predictor import Model, Predictor
 from voltakit.storage import staged
+from voltakit.wording import listing
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the sources inside the package, and a checkout beside it.

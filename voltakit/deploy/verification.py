@@ -7,8 +7,7 @@ import torch
 from numpy.typing import NDArray
 
 from voltakit.calibration.fitting import READOUT_NAMES, Readout
-from voltakit.deploy.agreement import Verification as Verification
-from voltakit.deploy.agreement import check_agreement
+from voltakit.deploy.agreement import Verification, check_agreement
 from voltakit.deploy.classifier import Classifier
 from voltakit.runtime.outputs import Outputs
 from voltakit.runtime.predictor import Model

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from voltakit.data.wording import first_line
 from voltakit.errors import VoltakitError
+from voltakit.wording import first_line
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,11 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from voltakit.data.wording import first_line
 from voltakit.errors import VoltakitError
-from voltakit.graph.rewrite import OPSET, reorder_gelus, tidy
+from voltakit.graph.gelu import reorder_gelus
+from voltakit.graph.rewrite import OPSET, tidy
 from voltakit.progress import progress_bar
+from voltakit.wording import first_line
 
 
 def to_onnx(

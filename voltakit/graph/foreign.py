@@ -8,7 +8,6 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, inliner
 
-from voltakit.data.wording import first_line, listing
 from voltakit.errors import VoltakitError, check_choice
 from voltakit.graph.batching import run_in_chunks
 from voltakit.graph.endings import Ending
@@ -16,6 +15,7 @@ from voltakit.graph.opsets import STANDARD_DOMAINS, convert_opset, opset_of
 from voltakit.graph.rewrite import OPSET, tidy
 from voltakit.graph.walk import cut, floats, graphs_in, keep_named, nodes_in, rename
 from voltakit.runtime.providers import open_session
+from voltakit.wording import first_line, listing
 
 CHANNELS = (1, 3)
 INPUT_TYPES = {TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE, TensorProto.UINT8}

@@ -1,6 +1,5 @@
 """Small passes over ONNX graphs, none of which needs torch."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -39,27 +38,6 @@ def tidy(model: onnx.ModelProto) -> onnx.ModelProto:
         part.ClearField("metadata_props")
         part.ClearField("doc_string")
     model.ir_version = _ir_version(opset_of(model))
-    return model
-
-
-def reorder_gelus(model: onnx.ModelProto) -> onnx.ModelProto:
-    """x · (½ · (erf + 1)) becomes (x · ½) · (erf + 1), the order in which ONNX Runtime fuses it."""
-    makers = {node.output[0]: node for node in model.graph.node}
-    uses = Counter(
-        [*(name for node in nodes_in(model.graph) for name in node.input), *(v.name for v in model.graph.output)]
-    )
-
-    def made_by(name: str, operator: str) -> Any:
-        return makers[name] if name in makers and makers[name].op_type == operator else None
-
-    for outer in model.graph.node:
-        inner = outer.op_type == "Mul" and uses[outer.input[1]] == 1 and made_by(outer.input[1], "Mul")
-        total = inner and made_by(inner.input[1], "Add")
-        erf = total and made_by(total.input[0], "Erf")
-        scaled = erf and made_by(erf.input[0], "Div")
-        if scaled and scaled.input[0] == outer.input[0]:
-            x, half = outer.input[0], inner.input[0]
-            inner.input[:], outer.input[:] = [x, half], [inner.output[0], total.output[0]]
     return model
 
 

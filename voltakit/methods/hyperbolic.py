@@ -9,11 +9,10 @@ import math
 from typing import final
 
 import torch
-from torch import Tensor, nn
-from torch.nn import functional
+from torch import Tensor
 
-from voltakit.methods.network import Encoder, Network, Shape, Verdict
-from voltakit.methods.training import Trainer
+from voltakit.methods.network import Shape, Verdict
+from voltakit.methods.prototypes import PrototypeNetwork
 
 CURVATURE = 0.5
 LONGEST = 2.0  # near the ball's rim gradients vanish and float32 fails
@@ -35,17 +34,11 @@ def ball_distances(points: Tensor, others: Tensor) -> Tensor:
 
 
 @final
-class Hyperbolic(Network):
+class Hyperbolic(PrototypeNetwork):
     def __init__(self, shape: Shape) -> None:
-        super().__init__()
-        self.encoder = Encoder(shape)
-        self.prototypes = nn.Parameter(torch.randn(shape.classes, shape.embedding) / math.sqrt(shape.embedding))
-        self.log_temperature = nn.Parameter(torch.tensor(math.log(FIRST_TEMPERATURE)))
+        super().__init__(shape, FIRST_TEMPERATURE)
 
     def forward(self, inputs: Tensor) -> Verdict:
         embedding = self.encoder(inputs)
         distances = ball_distances(to_ball(embedding), to_ball(self.prototypes))
         return Verdict(-distances / self.log_temperature.exp(), embedding)
-
-    def fit(self, trainer: Trainer) -> None:
-        trainer.optimise(self, lambda batch: functional.cross_entropy(self(batch.inputs).logits, batch.labels))

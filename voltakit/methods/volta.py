@@ -6,26 +6,21 @@ One prototype p_k for each class and the temperature τ are learned with cross-e
 optimiser and OOD score are our choices: see docs/methods.md.
 """
 
-import math
 from typing import final
 
-import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
-from voltakit.methods.network import Encoder, Network, Shape, Verdict
-from voltakit.methods.training import Trainer
+from voltakit.methods.network import Shape, Verdict
+from voltakit.methods.prototypes import PrototypeNetwork
 
 FIRST_TEMPERATURE = 0.1
 
 
 @final
-class Volta(Network):
+class Volta(PrototypeNetwork):
     def __init__(self, shape: Shape) -> None:
-        super().__init__()
-        self.encoder = Encoder(shape)
-        self.prototypes = nn.Parameter(torch.randn(shape.classes, shape.embedding) / math.sqrt(shape.embedding))
-        self.log_temperature = nn.Parameter(torch.tensor(math.log(FIRST_TEMPERATURE)))
+        super().__init__(shape, FIRST_TEMPERATURE)
 
     def forward(self, inputs: Tensor) -> Verdict:
         v = self.encoder(inputs)
@@ -33,6 +28,3 @@ class Volta(Network):
         logits = cosines / self.log_temperature.exp()
         # The length that normalising throws away is short for unfamiliar input.
         return Verdict(logits, v, evidence=cosines.amax(1) * v.norm(dim=1))
-
-    def fit(self, trainer: Trainer) -> None:
-        trainer.optimise(self, lambda batch: functional.cross_entropy(self(batch.inputs).logits, batch.labels))

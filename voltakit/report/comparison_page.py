@@ -6,13 +6,13 @@ from pathlib import Path
 
 from matplotlib.axes import Axes
 
-from voltakit.data.wording import counted
 from voltakit.evaluation.comparison import Comparison, MethodResult, PairedTest
 from voltakit.report.comparing_plots import Spread, plot_accuracy_against, plot_accuracy_against_latency
 from voltakit.report.page import Card, Marked, Panel, Section, Table, Verdict, drawn, settings_section, write_page
 from voltakit.report.plots import plot_reliability
 from voltakit.report.shift_section import shift_sections
 from voltakit.report.verdict import detection_card, milliseconds
+from voltakit.wording import counted
 
 SIGNIFICANCE = 0.05
 TITLES = {

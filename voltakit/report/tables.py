@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from voltakit.data.wording import counted
 from voltakit.evaluation.metrics import Quality, wilson_interval
 from voltakit.evaluation.results import BenchResult, Measurement, ShiftPoint, by_severity
 from voltakit.report.names import measurement_names
 from voltakit.report.terminal import print_table
+from voltakit.wording import counted
 
 CHECK_HEADER = ["Requirement", "File", "Measured", "Result"]
 

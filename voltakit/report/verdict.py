@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from voltakit.data.wording import counted
 from voltakit.evaluation.metrics import wilson_interval
 from voltakit.evaluation.results import Evidence, Measurement
 from voltakit.report.page import Card, Tone, Verdict
+from voltakit.wording import counted
 
 NEAR_ECE = 0.02  # a gap this little beyond chance seldom changes a decision
 BLIND_ECE = 0.1  # where chance alone reaches this, passing says nothing

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from voltakit.arrays import Ints, Pixels
 from voltakit.data.dataset import Images, Rows
+from voltakit.data.frames import Frames
 from voltakit.errors import VoltakitError
 from voltakit.progress import progress_bar
 from voltakit.runtime.batches import Batch, map_images, map_in_order, report_unreadable, stack_alike
 from voltakit.runtime.binding import Binding
-from voltakit.runtime.frames import Frames
 from voltakit.runtime.metadata import ONNX_KEY, Metadata
 from voltakit.runtime.outputs import OUTPUT_NAMES, Outputs
 from voltakit.runtime.providers import open_session

@@ -9,9 +9,9 @@ from typing import Any
 
 import onnxruntime as ort
 
-from voltakit.data.wording import first_line
 from voltakit.errors import UnsuitableFileError, VoltakitError
 from voltakit.runtime.threads import usable_cores
+from voltakit.wording import first_line
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 # TF32 would move probabilities in the third digit; the default convolution search is many times slower.

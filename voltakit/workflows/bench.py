@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voltakit.data.dataset import Rows
 from voltakit.data.shift import shifted_sets
 from voltakit.errors import UnsuitableFileError, VoltakitError
 from voltakit.evaluation.machine import describe_machine
@@ -201,4 +200,4 @@ def _example(metadata: Metadata, evidence: Evidence | None) -> NDArray[Any]:
             if metadata.columns
             else np.zeros((1, 375, 500, 3), np.uint8)
         )
-    return evidence.inputs.values[:1] if isinstance(evidence.inputs, Rows) else evidence.inputs.read(0)[None]
+    return evidence.inputs.example()

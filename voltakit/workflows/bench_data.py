@@ -12,10 +12,10 @@ from voltakit.data.dataset import Column, Dataset, Images, Rows
 from voltakit.data.labels import class_numbers, sorted_classes
 from voltakit.data.load import load_dataset
 from voltakit.data.splits import Role
-from voltakit.data.wording import listing
 from voltakit.errors import VoltakitError
 from voltakit.report.names import short_names
 from voltakit.runtime.metadata import Metadata
+from voltakit.wording import listing
 from voltakit.workflows.recall import Recall, locate
 from voltakit.workflows.runs import Run
 

@@ -12,8 +12,8 @@ import numpy as np
 from voltakit.arrays import Ints
 from voltakit.data.dataset import Dataset
 from voltakit.data.labels import sorted_classes
-from voltakit.data.wording import first_line, listing
 from voltakit.errors import VoltakitError
+from voltakit.wording import first_line, listing
 
 logger = logging.getLogger(__name__)
 

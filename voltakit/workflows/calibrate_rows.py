@@ -16,12 +16,12 @@ from voltakit.data.digests import DIGEST_TYPE, digest_arrays
 from voltakit.data.labels import class_numbers, sorted_classes
 from voltakit.data.load import load_dataset
 from voltakit.data.splits import Role, Split, find_identities, find_units, unit_ranks
-from voltakit.data.wording import counted, listing
 from voltakit.errors import VoltakitError
 from voltakit.progress import progress_bar
 from voltakit.runtime.batches import map_images, report_unreadable, stack_alike
 from voltakit.runtime.predictor import TABLE_BATCH
 from voltakit.runtime.threads import usable_cores
+from voltakit.wording import counted, listing
 
 logger = logging.getLogger(__name__)
 

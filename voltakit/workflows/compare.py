@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from voltakit.data.dataset import Rows
 from voltakit.data.labels import sorted_classes
 from voltakit.data.load import SAMPLE
 from voltakit.data.shift import shifted_sets
@@ -118,8 +117,7 @@ def compare(
         {name: found.features[found.readable] for name, found in outside.items()},
         [(shifted, found.features[found.readable], shifted.labels[found.readable]) for shifted, found in moved],
     )
-    example = inputs.values[:1] if isinstance(inputs, Rows) else inputs.read(0)[None]
-    arena = Arena(prepared, challenges, embedder, torch_device, example if timing else None, promises)
+    arena = Arena(prepared, challenges, embedder, torch_device, inputs.example() if timing else None, promises)
 
     trials, costs = _run_trials(arena, entries, seeds)
     tests = compare_with_reference(trials, list(unfamiliar))

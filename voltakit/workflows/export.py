@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from voltakit.calibration.description import describe_calibration
 from voltakit.calibration.fitting import Constants, HeldOut, Policy, fit_constants, warn_of_few_rows
 from voltakit.data.dataset import Images, Rows
+from voltakit.data.frames import Frames, parse_fixed_shape
 from voltakit.data.splits import Role
 from voltakit.data.spool import Stored
 from voltakit.deploy.agreement import Verification
@@ -32,7 +33,6 @@ from voltakit.features.extraction import extract
 from voltakit.graph.fixed_size import fix_batch
 from voltakit.graph.rewrite import save_finished
 from voltakit.runtime.batches import stack_alike
-from voltakit.runtime.frames import Frames, parse_fixed_shape
 from voltakit.runtime.metadata import SIGNATURE, Metadata
 from voltakit.storage import check_replaceable, staged
 from voltakit.workflows.models import SUFFIXES, open_model

@@ -13,12 +13,12 @@ from voltakit.data.labels import class_numbers, sorted_classes
 from voltakit.data.load import load_dataset
 from voltakit.data.splits import Role, find_identities, find_units, first_rows, split_rows
 from voltakit.data.spool import Stored, join_rows, pieces, take_rows
-from voltakit.data.wording import listing
 from voltakit.errors import VoltakitError
 from voltakit.features.backbones import Backbone
 from voltakit.features.engines import fastest_engine
 from voltakit.features.extraction import Extraction, extract
 from voltakit.methods.heads import Problem
+from voltakit.wording import listing
 
 logger = logging.getLogger(__name__)
 

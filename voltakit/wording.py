@@ -1,4 +1,4 @@
-"""Pieces of messages that several readers share."""
+"""Pieces of messages that all layers share."""
 
 from collections.abc import Sequence
 

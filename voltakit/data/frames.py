@@ -46,8 +46,8 @@ class Frames(Images):
         if pixels.shape[:2] == (self.height, self.width):
             return pixels
         frame = np.zeros((self.height, self.width, 3), np.uint8)
-        square = Image.fromarray(_central_square(pixels))
-        _central_square(frame)[:] = np.asarray(square.resize((side, side), Image.Resampling.BICUBIC))
+        square = Image.fromarray(central_square(pixels))
+        central_square(frame)[:] = np.asarray(square.resize((side, side), Image.Resampling.BICUBIC))
         return frame
 
     def name(self, index: int) -> str:
@@ -61,7 +61,7 @@ class Frames(Images):
         return replace(self, images=self.images.take(indices))
 
 
-def _central_square(pixels: Pixels) -> Pixels:
+def central_square(pixels: Pixels) -> Pixels:
     side = min(pixels.shape[:2])
     top, left = ((length - side) // 2 for length in pixels.shape[:2])
     return pixels[top : top + side, left : left + side]

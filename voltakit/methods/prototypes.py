@@ -1,0 +1,21 @@
+"""Networks that compare an embedding with one learned prototype for each class, at a learned temperature."""
+
+import math
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+from voltakit.methods.network import Encoder, Network, Shape
+from voltakit.methods.training import Trainer
+
+
+class PrototypeNetwork(Network):
+    def __init__(self, shape: Shape, first_temperature: float) -> None:
+        super().__init__()
+        self.encoder = Encoder(shape)
+        self.prototypes = nn.Parameter(torch.randn(shape.classes, shape.embedding) / math.sqrt(shape.embedding))
+        self.log_temperature = nn.Parameter(torch.tensor(math.log(first_temperature)))
+
+    def fit(self, trainer: Trainer) -> None:
+        trainer.optimise(self, lambda batch: functional.cross_entropy(self(batch.inputs).logits, batch.labels))
