@@ -21,7 +21,7 @@ def export(
         Option(help="Also write a small working app for this runtime, beside the file."),
     ] = None,
     fixed_size: Annotated[
-        str | None, Option(metavar="HxW", help="Take frames of this size only, with static shapes and no Resize.")
+        str | None, Option(metavar="HxW", help="Take frames of this size only, with static shapes.")
     ] = None,
     batch: Annotated[int | None, Option(help="The batch size of a --fixed-size file. Default: 1.")] = None,
     max_drop: Annotated[float, Option(help="The most validation accuracy that a lower precision may cost.")] = 0.01,

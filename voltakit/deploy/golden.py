@@ -24,8 +24,8 @@ def input_name(is_table: bool) -> str:
     return "golden-input.json" if is_table else "golden-input.png"
 
 
-def golden_files(model: Model, fixed_shape: Sequence[int] | None) -> dict[str, bytes]:
-    columns = model.metadata.columns
+def golden_files(model: Model) -> dict[str, bytes]:
+    columns, fixed_shape = model.metadata.columns, model.metadata.fixed_shape
     file = input_name(columns is not None)
     if columns is None:
         pixels = _steady_picture(model, *(fixed_shape[1:3] if fixed_shape else PICTURE_SIZE))

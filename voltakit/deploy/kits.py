@@ -70,12 +70,12 @@ def write_kit(name: str, model_path: Path) -> list[Path]:
     """Write the app, its README and a golden input and output beside the model, and return their paths."""
     check_choice("kit", name, KITS)
     folder, model = model_path.parent, _open(model_path, KITS[name].format)
-    fixed_shape = (model.metadata.preprocessing or {}).get("fixed_shape")
+    fixed_shape = model.metadata.fixed_shape
     is_table = model.metadata.columns is not None
     check_kit(name, KITS[name].format, is_table, folder, batch=fixed_shape[0] if fixed_shape else 1)
 
     files = {file: _render(source, model_path.name, model.metadata) for file, source in _sources(name).items()}
-    files |= golden_files(model, fixed_shape)
+    files |= golden_files(model)
     # Written first and with the earlier hashes, so that half a kit is not taken for the user's work.
     record = dict.fromkeys([name, *_recorded(folder), *map(_hash, files.values())])
     for file, content in {RECORD: "\n".join([*record, ""]).encode(), **files}.items():

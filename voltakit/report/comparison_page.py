@@ -7,6 +7,7 @@ from pathlib import Path
 from matplotlib.axes import Axes
 
 from voltakit.evaluation.comparison import Comparison, MethodResult, PairedTest
+from voltakit.evaluation.trials import SIGNIFICANCE
 from voltakit.report.comparing_plots import Spread, plot_accuracy_against, plot_accuracy_against_latency
 from voltakit.report.page import Card, Marked, Panel, Section, Table, Verdict, drawn, settings_section, write_page
 from voltakit.report.plots import plot_reliability
@@ -14,7 +15,6 @@ from voltakit.report.shift_section import shift_sections
 from voltakit.report.verdict import detection_card, milliseconds
 from voltakit.wording import counted
 
-SIGNIFICANCE = 0.05
 TITLES = {
     "accuracy": "Accuracy",
     "nll": "NLL",

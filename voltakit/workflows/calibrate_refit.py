@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 def refit(
     path: Path, model: onnx.ModelProto, old: Metadata, dataset: Dataset, changes: dict[str, Any], seed: int, out: Path
 ) -> CalibrateResult:
-    if (old.preprocessing or {}).get("fixed_shape"):
+    if old.fixed_shape:
         raise VoltakitError(f"{path} takes one fixed size, and cannot be refitted. Export it without --fixed-size.")
     kept = {field.name: old.calibration[field.name] for field in fields(Policy) if field.name in old.calibration}
     policy = Policy(**kept).with_changes(**changes)
