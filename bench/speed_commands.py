@@ -42,8 +42,6 @@ def predict(data: Path, work: Path) -> None:
         ours, theirs = (*VOLTAKIT, "predict", "--json", model, source), (peers.__file__, "predict", model, source)
         check_same_answers(ours, theirs)
         pairs[f"`predict --json` on {name}"] = ours, theirs, rounds
-    loop = "import sys, voltakit; sum(each.is_unknown for each in voltakit.iter_predictions(*sys.argv[1:]))"
-    pairs["A Python loop over `iter_predictions`, on the same"] = ("-c", loop, model, source), theirs, rounds
 
     rows = []
     for name, (ours, theirs, rounds) in pairs.items():

@@ -16,7 +16,7 @@ from voltakit.deploy.torchscript import TorchScriptModel
 from voltakit.runtime.threads import usable_cores
 
 in_turns = partial(race, rounds=10, calls=32, rest=0.25)
-CALLS_BY_SIZE = {(500, 375): 32, (1920, 1080): 16, (4000, 3000): 6}
+CALLS_BY_SIZE = {(160, 160): 32, (500, 375): 32, (1920, 1080): 16, (4000, 3000): 6}
 
 
 def export(data: Path, work: Path, backbone: str, method: str = "volta", **options) -> Path:

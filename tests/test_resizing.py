@@ -39,6 +39,8 @@ def test_any_image_is_resized_as_by_pillow(size, crop, interpolation):
         (found,) = session.run(None, {"image": images})
         np.testing.assert_allclose(found, [by_pillow(image, module) for image in images], atol=0.02, err_msg=str(shape))
 
+    assert session.run(None, {"image": images[:0]})[0].shape == (0, 3, *size)
+
     fixed = fix_frame(graph, *images.shape[1:3])
     assert "Range" not in {node.op_type for node in onnx.load_from_string(fixed).graph.node}
     np.testing.assert_allclose(open_session(fixed).run(None, {"image": images})[0], found, atol=1e-3)

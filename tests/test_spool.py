@@ -27,8 +27,9 @@ def test_a_spool_reads_and_writes_as_an_array_does(row, dtype):
             array[rows] = stored[rows] = rng.integers(0, 255, array[rows].shape)
         for rows in (rng.integers(50), rng.integers(0, 50, 70), rng.random(50) < 0.5, slice(3, None, 7), slice(0)):
             np.testing.assert_array_equal(stored[rows], array[rows], strict=True)
-    with pytest.raises(IndexError):
-        stored[50]
+    for wrong in (50, -1, (1, 0), np.ones(49, bool)):
+        with pytest.raises(IndexError):
+            stored[wrong]
 
 
 def test_threads_share_a_spool(monkeypatch):
@@ -87,11 +88,12 @@ def test_a_spooled_table_goes_through_every_command(table_run, table_onnx, table
     assert voltakit.calibrate(model, table, out=tmp_path / "again.onnx").refitted
 
 
-def test_preparing_spooled_rows_takes_a_fraction_of_their_size(tmp_path, monkeypatch):
+@pytest.mark.parametrize("copies", [1, 2])
+def test_preparing_spooled_rows_takes_a_fraction_of_their_size(tmp_path, monkeypatch, copies):
     from voltakit.workflows.preparation import open_sources, prepare
 
-    features = np.random.default_rng(0).random((10_000, 1000), np.float32)
-    np.savez(path := tmp_path / "rows.npz", features=features, labels=np.arange(len(features)) % 2)
+    features = np.random.default_rng(0).random((10_000 // copies, 1000), np.float32).repeat(copies, 0)
+    np.savez(path := tmp_path / "rows.npz", features=features, labels=np.arange(len(features)) // copies % 2)
     np.savez(test := tmp_path / "test.npz", features=features[:10] + 1, labels=np.arange(10) % 2)
     spool_everything(monkeypatch, piece_bytes=500_000)
     tracemalloc.start()

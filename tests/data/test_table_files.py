@@ -179,3 +179,9 @@ def test_letters_that_come_late_or_straddle_a_block_decide_the_encoding(tmp_path
     late = "éü" * 40 if encoding == "cp1252" else "é花😀" * 30
     (path := tmp_path / "a.csv").write_text("size,label\n" + "1,plain\n2,plain\n" * 20 + f"3,{late}\n", encoding)
     assert load_dataset(path).labels[-1] == late
+
+
+def test_one_late_byte_shows_that_a_file_only_looked_like_utf_8(tmp_path, monkeypatch):
+    monkeypatch.setattr("voltakit.data.table_files._BLOCK", 64)
+    (path := tmp_path / "a.csv").write_text("size,label\n1,CAFÉ”\n" + "2,plain\n" * 40 + "3,thé\n", "cp1252")
+    assert set(load_dataset(path).labels) == {"CAFÉ”", "plain", "thé"}

@@ -73,7 +73,7 @@ def _read_npz(path: Path, wanted: set[str]) -> _Arrays:
 
 def _read_array(archive: np.lib.npyio.NpzFile, name: str) -> Stored:
     """Inputs are read in pieces, unless they were saved by columns. NumPy itself reads only whole arrays."""
-    if name in _INPUTS and archive.zip:
+    if name in _INPUTS and archive.zip and f"{name}.npy" in archive.zip.namelist():
         with archive.zip.open(f"{name}.npy") as member:
             if np.lib.format.read_magic(member) == (1, 0):
                 shape, by_columns, dtype = np.lib.format.read_array_header_1_0(member)

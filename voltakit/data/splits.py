@@ -8,7 +8,7 @@ from enum import IntEnum
 import numpy as np
 
 from voltakit.arrays import Bools, Digests, Floats, Ints, Names
-from voltakit.data.spool import Stored
+from voltakit.data.spool import Stored, pieces
 from voltakit.errors import VoltakitError
 
 logger = logging.getLogger(__name__)
@@ -54,12 +54,20 @@ class Split:
 def find_identities(contents: Digests, table: Stored | None) -> Ints:
     """Number the rows so that copies of one input share a number."""
     _, first, identities = np.unique(contents, return_index=True, return_inverse=True)
-    if table is not None and len(identities) >= 2 * len(first):
-        possible = math.prod(len(np.unique(column)) for column in table[first].T)
-        if len(first) >= NATURAL_SHARE * min(possible, 10**18):
-            logger.info("The columns allow few distinct rows, so repeats are taken as separate observations.")
-            return np.arange(len(identities))
+    if table is not None and len(identities) >= 2 * len(first) and _allows_at_most(table, len(first) / NATURAL_SHARE):
+        logger.info("The columns allow few distinct rows, so repeats are taken as separate observations.")
+        return np.arange(len(identities))
     return identities
+
+
+def _allows_at_most(table: Stored, rows: float) -> bool:
+    """Whether the values that its columns hold combine into no more rows than these."""
+    seen = list(table[:0].T)
+    for piece in pieces(table):
+        seen = list(map(np.union1d, seen, table[piece].T))
+        if math.prod(map(len, seen)) > rows:
+            return False
+    return True
 
 
 def find_units(identities: Digests | Ints, groups: Names | None) -> Ints:

@@ -46,16 +46,19 @@ class Spool:
         return values
 
     def __setitem__(self, selection: slice | Ints, values: NDArray[Any]) -> None:
+        rows = self._numbers(selection)
+        content = np.ascontiguousarray(np.broadcast_to(values, rows.shape + self.shape[1:]), self.dtype)
         with explaining_cache_errors():
-            self._transfer(self._file.write, self._numbers(selection), np.ascontiguousarray(values, self.dtype))
+            self._transfer(self._file.write, rows, content)
             self._file.flush()
 
     def _numbers(self, selection: Selection) -> Ints:
         rows = np.arange(*selection.indices(len(self))) if isinstance(selection, slice) else np.asarray(selection)
-        rows = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.int64)
-        if rows.size and not 0 <= rows.min() <= rows.max() < len(self):
-            raise IndexError(f"Rows are numbered from 0 to {len(self) - 1}.")
-        return rows
+        if rows.dtype == bool and rows.shape == (len(self),):
+            return np.flatnonzero(rows)
+        if isinstance(selection, tuple) or rows.dtype.kind not in "iu" or ((rows < 0) | (rows >= len(self))).any():
+            raise IndexError(f"A spool is indexed by whole rows, from 0 to {len(self) - 1}.")
+        return rows.astype(np.int64)
 
     def _transfer(self, move: Callable[[memoryview], int], rows: Ints, values: NDArray[Any]) -> None:
         """One call for each run of neighbouring rows."""

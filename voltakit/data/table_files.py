@@ -5,6 +5,7 @@ import logging
 import math
 import re
 import shutil
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import takewhile
@@ -26,7 +27,7 @@ SPLITTING_CURE = "Look for a quote that is never closed or a row with too many c
 _ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 # DuckDB drops all that follows an unclosed quote without a word, so a last line of ours shows if it did.
 _END_MARK = "\x02"
-_BLOCK = 1 << 20
+_BLOCK = 1 << 23
 _NUMBER_TYPES = {"float", "double", "tinyint", "smallint", "integer", "bigint"}
 _CSV_OPTIONS = """header = false, all_varchar = true, comment = '', quote = '"', hive_partitioning = false"""
 # DuckDB's sniffer copes with a title, or with uneven rows, but not with both in one setting.
@@ -111,10 +112,7 @@ def _check_width(width: int, path: Path) -> None:
 
 def _copy_text(path: Path, copy: Path) -> None:
     """Rewrite the file as UTF-8 with one kind of line end."""
-    fitting = charset_normalizer.from_bytes(
-        _telling_block(path), cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-    )
-    encoding = min((match.encoding for match in fitting), key=_ENCODINGS.index, default="utf_8")
+    encoding = next((found for found in map(_encoding_of, _telling_blocks(path)) if found != "utf_8"), "utf_8")
     try:
         with path.open(encoding=encoding) as text, copy.open("w", encoding="utf-8", newline="") as target:
             while chunk := text.read(_BLOCK):
@@ -129,13 +127,20 @@ def _copy_text(path: Path, copy: Path) -> None:
         logger.warning("Read %s as Windows-1252. If its letters look wrong, save it as CSV UTF-8.", path.name)
 
 
-def _telling_block(path: Path) -> bytes:
-    """The file's first block that is not plain ASCII, run on to the end of a character. The whole may not fit."""
+def _telling_blocks(path: Path) -> Iterator[bytes]:
+    """The blocks that are not plain ASCII, each run on to the end of a character. The whole may not fit in memory."""
     with path.open("rb") as stream:
-        blocks, words = (iter(partial(stream.read, size), b"") for size in (_BLOCK, 4))
-        block = next((block for block in blocks if not block.isascii()), b"")
-        rest = list(takewhile(lambda word: not word.isascii(), words))
-    return b"".join([block, *rest])
+        while block := stream.read(_BLOCK):
+            if not block.isascii():
+                rest = list(takewhile(lambda word: not word.isascii(), iter(partial(stream.read, 4), b"")))
+                yield b"".join([block, *rest])
+
+
+def _encoding_of(block: bytes) -> str:
+    fitting = charset_normalizer.from_bytes(
+        block, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    return min((match.encoding for match in fitting), key=_ENCODINGS.index, default="utf_8")
 
 
 def _copy_workbook(path: Path, copy: Path) -> int:

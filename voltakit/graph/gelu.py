@@ -20,7 +20,7 @@ def reorder_gelus(model: onnx.ModelProto) -> onnx.ModelProto:
         return makers[name] if name in makers and makers[name].op_type == operator else None
 
     for outer in model.graph.node:
-        inner = made_by(outer.input[1], "Mul") if outer.op_type == "Mul" and uses[outer.input[1]] == 1 else None
+        inner: Any = made_by(outer.input[1], "Mul") if outer.op_type == "Mul" and uses[outer.input[1]] == 1 else None
         gate = inner and made_by(inner.input[1], "Add")
         erf = gate and made_by(gate.input[0], "Erf")
         scaled = erf and made_by(erf.input[0], "Div")

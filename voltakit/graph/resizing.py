@@ -26,8 +26,8 @@ def lower_resize(graph: bytes, size: Sequence[int], interpolation: str, square: 
     resize = first_resize(editor)
     add, (height, width) = _Writer(editor, resize), size
     (top, bottom), (left, right) = _window(editor, resize, add)
-    down = _plan(add, add("Sub", bottom, top), height, interpolation)
-    across = down if square else _plan(add, add("Sub", right, left), width, interpolation)
+    down, kept_columns = _plan(add, add("Sub", bottom, top), height, interpolation), add("Sub", right, left)
+    across = down if square else _plan(add, kept_columns, width, interpolation)
 
     def by_bands(values: str, plan: _Plan, starts: str, ends: str, *axes: int) -> str:
         """Resize the middle axis of [N, length, M], and put it last."""
@@ -43,9 +43,11 @@ def lower_resize(graph: bytes, size: Sequence[int], interpolation: str, square: 
         shifted = add("Add", rows, top), add("Mul", column, add.whole(np.full((len(down.weights), 1), 3)))
         return add("Concat", *shifted, axis=1)
 
-    rows = add("Reshape", "image", add.whole([0, 0, -1]))
+    # −1 in a shape fails on an empty batch, and ONNX Runtime would turn a Concat of lengths into one.
+    rows = add("Reshape", "image", add("Mul", add("Shape", "image", end=3), add.whole([0, 0, 3])))
     shortened = by_bands(rows, down, corners(down.starts, left), corners(down.ends, right), 1, 2)
-    columns = add("Reshape", shortened, add.whole([0, -1, 3 * height]))
+    shape = add("Add", add("Mul", kept_columns, add.whole([0, 1, 0])), add.whole([0, 0, 3 * height]))
+    columns = add("Reshape", shortened, shape)
     add("Reshape", by_bands(columns, across, across.starts, across.ends, 1), add.whole([0, 3, height, width]))
     return editor.finish()
 

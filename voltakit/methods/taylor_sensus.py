@@ -67,7 +67,7 @@ class TaylorSensus(Network):
 
         trainer.optimise(self, loss)
         with torch.no_grad():
-            points = [(self.encoder(encoded.inputs), labels) for encoded, labels in trainer.in_order()]
+            points = ((self.encoder(encoded.inputs), labels) for encoded, labels in trainer.in_order())
             self.density = ClassDistance.fit(points, trainer.shape.classes).to(self.reach.device)
-            distances = torch.cat([self.density(hidden)[0] for hidden, _ in points])
+            distances = torch.cat([self.density(self.encoder(encoded.inputs))[0] for encoded, _ in trainer.in_order()])
             self.reach = distances.kthvalue(math.ceil(DENSE_SHARE * len(distances))).values.clamp_min(1e-6)

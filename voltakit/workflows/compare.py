@@ -15,6 +15,7 @@ from voltakit.data.labels import sorted_classes
 from voltakit.data.load import SAMPLE
 from voltakit.data.shift import shifted_sets
 from voltakit.data.splits import Role
+from voltakit.data.spool import take_rows
 from voltakit.errors import VoltakitError, check_choice
 from voltakit.evaluation.comparison import Comparison, Cost, MethodResult, Recommendation
 from voltakit.evaluation.machine import describe_machine
@@ -114,7 +115,7 @@ def compare(
     outside = {name: featurise(rows, embedder, torch_device) for name, rows in unfamiliar.items()}
     moved = [(shifted, featurise(shifted.inputs, embedder, torch_device)) for shifted in sets]
     challenges = Challenges(
-        {name: found.features[found.readable] for name, found in outside.items()},
+        {name: take_rows(found.features, np.flatnonzero(found.readable)) for name, found in outside.items()},
         [(shifted, found.features[found.readable], shifted.labels[found.readable]) for shifted, found in moved],
     )
     arena = Arena(prepared, challenges, embedder, torch_device, inputs.example() if timing else None, promises)

@@ -13,7 +13,7 @@ from voltakit.arrays import Floats, Ints
 from voltakit.calibration.fitting import Policy, fit_constants
 from voltakit.data.shift import ShiftedSet
 from voltakit.data.splits import Role
-from voltakit.data.spool import take_rows
+from voltakit.data.spool import Stored, take_rows
 from voltakit.deploy.classifier import Classifier
 from voltakit.deploy.decision import Decision
 from voltakit.deploy.onnx_file import write_onnx
@@ -36,7 +36,7 @@ TIMING_SECONDS = 0.5
 class Challenges:
     """The features of what a method is measured on besides the test rows."""
 
-    unfamiliar: dict[str, Floats]
+    unfamiliar: dict[str, Stored]
     shifted: Sequence[tuple[ShiftedSet, Floats, Ints]]  # with each set's features and labels
 
 
@@ -44,7 +44,7 @@ def measure_trial(heads: Heads, policy: Policy, problem: Problem, challenges: Ch
     held_out, decision = heads.validate(problem), Decision(policy)
     constants = fit_constants(held_out, policy, decision.decide)
 
-    def answer(features: Floats) -> Outputs:
+    def answer(features: Stored) -> Outputs:
         return decision.decide(heads.shipped.read(features), constants)[0]
 
     tested = problem.split.rows(Role.TEST)
