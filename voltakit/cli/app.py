@@ -1,6 +1,8 @@
 """The `voltakit` command. Each command imports its workflow only when it runs, so that `--help` is quick."""
 
+import atexit
 import errno
+import gc
 import io
 import logging
 import os
@@ -43,6 +45,9 @@ INTERRUPTED = 130
 def main() -> None:
     # torch's idle threads otherwise spin so long that training crawls on a busy machine.
     os.environ.setdefault("GOMP_SPINCOUNT", "5000")
+    # Sweeping the libraries' own objects, as they load and again at exit, would take up to a third of a command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # any name prints in any locale
         sys.stdout.reconfigure(errors="backslashreplace")
     logger = logging.getLogger("voltakit")

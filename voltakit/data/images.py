@@ -10,7 +10,7 @@ from voltakit.data.dataset import Images
 from voltakit.data.decode import decode_image
 from voltakit.data.digests import digest_arrays
 from voltakit.data.file_digests import digest_files
-from voltakit.data.spool import Stored
+from voltakit.data.spool import Stored, pieces
 
 
 @final
@@ -56,7 +56,8 @@ class ImageArray(Images):
         return f"{self._origin}:{self._places[index] + 1}"
 
     def digests(self) -> Digests:
-        return digest_arrays(np.atleast_3d(self._pixels[place]) for place in self._places)
+        stacks = (self._pixels[self._places[piece]] for piece in pieces(self._pixels))
+        return digest_arrays(np.atleast_3d(image) for stack in stacks for image in stack)
 
     def take(self, indices: Ints) -> Self:
         return type(self)(self._pixels, self._origin, self._places[indices])

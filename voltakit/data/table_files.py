@@ -12,7 +12,6 @@ from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-import charset_normalizer
 import duckdb
 
 from voltakit.data.limits import MAX_COLUMNS
@@ -137,6 +136,8 @@ def _telling_blocks(path: Path) -> Iterator[bytes]:
 
 
 def _encoding_of(block: bytes) -> str:
+    import charset_normalizer  # plain ASCII never waits for it
+
     fitting = charset_normalizer.from_bytes(
         block, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
     )
