@@ -5,12 +5,15 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 from samples import write_noise, write_photos, write_table
 
 import voltakit
 from voltakit.data.load import load_dataset
-from voltakit.data.splits import Role
+from voltakit.data.splits import Role, split_rows
+from voltakit.methods.heads import Heads, Problem, choose_trainers
+from voltakit.methods.volta import Volta
 from voltakit.workflows.runs import Run, find_run
 from voltakit.workflows.trained import Trained
 
@@ -141,3 +144,14 @@ def test_test_labels_spelled_otherwise_and_many_infinities_are_refused(table, tm
     np.savez(tmp_path / "ratios.npz", features=np.array([[1, 2], [3, np.inf]] * 20), labels=np.arange(40) % 2)
     with pytest.raises(voltakit.VoltakitError, match="infinite"):
         voltakit.train(tmp_path / "ratios.npz", out=tmp_path / "run")
+
+
+def test_classes_that_differ_faintly_in_degree_are_not_drowned_by_the_training_noise():
+    """As a backbone's features of near-identical photos: most are dead, and the rest tell one quantity."""
+    rng, labels = np.random.default_rng(0), np.arange(9500) % 8
+    features = np.zeros((len(labels), 128), np.float32)
+    features[:, :4] = (labels + rng.uniform(0, 0.5, len(labels)))[:, None]
+    problem = Problem(features, labels, 8, None, split_rows(labels, np.arange(len(labels)), None, 0))
+    trainers = choose_trainers(problem, Volta, 0, torch.device("cpu"))
+    held_out = Heads.train(Volta, trainers, joined=False).validate(problem)
+    assert (held_out.readout.logits.argmax(1) == held_out.labels).mean() > 0.95

@@ -20,7 +20,10 @@ from voltakit.methods.head import Head
 from voltakit.methods.network import Build, Shape
 from voltakit.methods.training import Recipe, Trainer
 
-EMBEDDING_RECIPES = [Recipe(hidden=(1024,), epochs=10, noise=0.55, fewest_steps=150)]
+EMBEDDING_RECIPES = [
+    Recipe(hidden=(1024,), epochs=10, noise=0.55, fewest_steps=150),
+    Recipe(hidden=(1024,), epochs=10, noise=0.15, fewest_steps=150, in_reserve=True),
+]
 # Tables range from noisy to nearly deterministic, so validation rows choose.
 TABLE_RECIPES = [
     Recipe(hidden=(256, 256), epochs=6, noise=0.35, fewest_steps=80),
@@ -124,5 +127,8 @@ def choose_trainers(problem: Problem, build: Build, seed: int, device: torch.dev
         scaled = torch.from_numpy(logits / fit_temperature(logits, labels).temperature)
         return float(torch.nn.functional.cross_entropy(scaled, torch.from_numpy(labels)))
 
-    candidates = [problem.trainers(recipe, seed, device) for recipe in problem.recipes()]
+    candidates: list[list[Trainer]] = []
+    for recipe in problem.recipes():
+        if not recipe.in_reserve or candidates[0][0].is_drowned(build):
+            candidates.append(problem.trainers(recipe, seed, device))
     return candidates[0] if len(candidates) == 1 else min(candidates, key=scaled_nll)

@@ -16,6 +16,7 @@ from voltakit.progress import progress_bar
 NOISE_ROWS = 4096  # drawing fresh noise for every step would cost as much as the step
 WARM_UP_SHARE = 0.15
 PASS_ROWS = 4096
+DROWNED_SHARE, NEGLIGIBLE_LOSS = 0.75, 0.01
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Recipe:
     fewest_steps: int
     learning_rate: float = 3e-3
     weight_decay: float = 0.05
+    in_reserve: bool = False  # tried only where the first recipe's noise drowns the signal
 
     def batch_size(self, rows: int) -> int:
         return min(rows, 128 if rows < 2000 else 256 if rows < 200_000 else 1024)
@@ -78,6 +80,21 @@ class Trainer:
                 network.fit(self)
             self.networks[build] = network.eval()
         return copy.deepcopy(self.networks[build])
+
+    def is_drowned(self, build: Build) -> bool:
+        """Whether the network fits its own rows hardly better without the noise than with it.
+
+        The noise is then no longer curbing overfitting. It hides faint differences, and can shift every boundary.
+        """
+        network, rows = self.trained(build), self.rows[:: 1 + len(self.rows) // 2000]
+        clean = self.encoded(rows).inputs
+        noise = torch.randn(clean.shape, generator=torch.Generator().manual_seed(self.seed)).to(self.device)
+        with torch.no_grad():
+            without, noised = (
+                nn.functional.cross_entropy(network(inputs).logits, self.labels[rows])
+                for inputs in (clean, clean + self.recipe.noise * noise)
+            )
+        return bool(without > DROWNED_SHARE * noised + NEGLIGIBLE_LOSS)
 
     def batches(self, steps: int, members: int = 1) -> Iterator[Batch]:
         """Shuffled, encoded and noised batches, with a batch's worth of rows for each member."""
