@@ -16,7 +16,13 @@ from voltakit.deploy.torchscript import TorchScriptModel
 from voltakit.runtime.threads import usable_cores
 
 in_turns = partial(race, rounds=10, calls=32, rest=0.25)
-CALLS_BY_SIZE = {(160, 160): 32, (500, 375): 32, (1920, 1080): 16, (4000, 3000): 6}
+SETTINGS = [  # a photo's size, the threads, and the calls in a turn
+    ((500, 375), 1, 16),
+    *(
+        (size, usable_cores(), calls)
+        for size, calls in [((160, 160), 16), ((500, 375), 32), ((1920, 1080), 12), ((4000, 3000), 5)]
+    ),
+]
 
 
 def export(data: Path, work: Path, backbone: str, method: str = "volta", **options) -> Path:
@@ -30,11 +36,11 @@ def photo(data: Path, size: tuple[int, int] = (500, 375)) -> Image.Image:
     return Image.open(min((data / "flowers" / "test").rglob("*.jpg"))).convert("RGB").resize(size)
 
 
-def ours(path: Path, picture: Image.Image):
-    return partial(plain_session(path, usable_cores()).run, None, {"image": np.asarray(picture)[None]})
+def ours(path: Path, picture: Image.Image, threads: int = 0):
+    return partial(plain_session(path, threads or usable_cores()).run, None, {"image": np.asarray(picture)[None]})
 
 
-def peer_deployments(data: Path, work: Path) -> Callable[[Image.Image], dict]:
+def peer_deployments(data: Path, work: Path) -> Callable[[Image.Image, int], dict]:
     os.environ["CI"] = "true"  # the only switch that OpenVINO's telemetry has, short of a file in the home folder
     import openvino
     from onnxruntime import quantization
@@ -51,17 +57,18 @@ def peer_deployments(data: Path, work: Path) -> Callable[[Image.Image], dict]:
             return next(({"x": transform(Image.open(path).convert("RGB"))[None].numpy()} for path in self.paths), None)
 
     quantization.quantize_static(fp32, int8, Reader(), per_channel=True, activation_type=quantization.QuantType.QUInt8)
-    sessions = [plain_session(path, usable_cores()) for path in (fp32, int8)]
-    compiled = openvino.Core().compile_model(int8, "CPU", {"PERFORMANCE_HINT": "LATENCY"}).create_infer_request()
 
     def after_transform(picture: Image.Image, run, torch_threads: int = 1):
         torch.set_num_threads(torch_threads)  # idle torch threads would spin against another runtime's
         return np.asarray(run(transform(picture)[None]))
 
-    def calls_on(picture: Image.Image) -> dict:
+    def calls_on(picture: Image.Image, threads: int) -> dict:
+        sessions = [plain_session(path, threads) for path in (fp32, int8)]
+        hints = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
+        compiled = openvino.Core().compile_model(int8, "CPU", hints).create_infer_request()
         call = partial(partial, after_transform, picture)
         calls = {
-            "eager torch": call(network, usable_cores()),
+            "eager torch": call(network, threads),
             "ONNX Runtime fp32": call(lambda x: sessions[0].run(None, {"x": x.numpy()})[0]),
             "ONNX Runtime int8": call(lambda x: sessions[1].run(None, {"x": x.numpy()})[0]),
             "OpenVINO int8": call(lambda x: compiled.infer({"x": x.numpy()})[0]),
@@ -81,29 +88,27 @@ def headline(data: Path, work: Path) -> None:
         "`balanced` int8": export(data, work, "balanced", precision="int8"),
         "`balanced`": export(data, work, "balanced"),
     }
-    scripted, peers_on = (
-        TorchScriptModel(export(data, work, "fast", format="torchscript")),
-        peer_deployments(data, work),
-    )
-    columns = []
-    for (width, height), calls in CALLS_BY_SIZE.items():
+    scripted = TorchScriptModel(export(data, work, "fast", format="torchscript"))
+    peers_on, columns = peer_deployments(data, work), []
+    for (width, height), threads, calls in SETTINGS:
         picture = photo(data, (width, height))
         pixels, fixed = np.array(picture)[None], export(data, work, "fast", fixed_size=f"{height}x{width}")
 
-        def through_torch(pixels=pixels):
-            torch.set_num_threads(usable_cores())
+        def through_torch(pixels=pixels, threads=threads):
+            torch.set_num_threads(threads)
             return scripted(pixels)
 
-        entrants = {name: ours(path, picture) for name, path in files.items()}
-        entrants["`fast`, `--fixed-size`"] = ours(fixed, picture)
-        entrants["`fast`, through `Predictor`"] = partial(voltakit.Predictor(files["`fast`"]), pixels)
+        entrants = {name: ours(path, picture, threads) for name, path in files.items()}
+        entrants["`fast`, `--fixed-size`"] = ours(fixed, picture, threads)
+        entrants["`fast`, through `Predictor`"] = partial(voltakit.Predictor(files["`fast`"], threads=threads), pixels)
         entrants["`fast`, TorchScript"] = through_torch
-        others = peers_on(picture)
+        others = peers_on(picture, threads)
         times = in_turns({f"voltakit {name}": call for name, call in entrants.items()} | others, calls=calls)
         best = min(times[name] for name in others)
         columns.append([f"{time * 1e3:.2f} ({best / time:.2f}×)" for time in times.values()])
     torch.set_num_threads(usable_cores())
-    header = ["ms (gain over the best peer)", *(f"{width} × {height}" for width, height in CALLS_BY_SIZE)]
+    titles = (f"{width} × {height}{', 1 thread' * (threads == 1)}" for (width, height), threads, _ in SETTINGS)
+    header = ["ms (gain over the best peer)", *titles]
     publish("performance.md", "headline", header, zip(times, *columns, strict=True))
 
 

@@ -30,7 +30,7 @@ from voltakit.workflows.runs import Run
 from voltakit.workflows.trained import Trained
 
 CPU = torch.device("cpu")
-LARGE_PHOTOS, FILES = 100, 20_000
+LARGE_PHOTOS, FILES = 200, 20_000
 
 
 def race_extraction(folder: Path, rounds: int) -> list[str]:
@@ -56,7 +56,7 @@ def extraction(data: Path, work: Path) -> None:
         (work / "large" / path.parent.name).mkdir(parents=True, exist_ok=True)
         camera_photo(path, (4000, 3000)).save(work / "large" / path.parent.name / path.name, quality=90)
     rows = [["`flowers`", *race_extraction(data / "flowers" / "train", 2)]]
-    rows.append(["12-megapixel JPEGs", *race_extraction(work / "large", 1)])
+    rows.append(["12-megapixel JPEGs", *race_extraction(work / "large", 2)])
     publish("performance.md", "extraction", ["Images a second, cold", "voltakit", "DataLoader", "Gain"], rows)
 
     run = voltakit.train(data / "flowers", backbone="paper", out=work / "run").run

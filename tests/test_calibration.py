@@ -80,3 +80,14 @@ def test_per_class_thresholds_cover_a_rare_hard_class():
     scores = rng.random((20_000, 2)) * [0.5, 1]
     assert conformal_thresholds(scores, labels, 0.9, per_class=False)[1] < 0.5
     np.testing.assert_allclose(conformal_thresholds(scores, labels, 0.9, per_class=True), [0.45, 0.9], atol=0.02)
+
+
+@pytest.mark.parametrize("misleading", [False, True])
+def test_many_rows_reach_scipys_minimum_whatever_the_first_sample_says(misleading):
+    rng = np.random.default_rng(0)
+    logits = 3 * rng.normal(size=(20_001, 100))
+    labels = draw_labels(logits / 2, rng)
+    if misleading:
+        labels[::10] = logits[::10].argmax(1)
+    best = optimize.minimize_scalar(lambda log: nll(logits / np.exp(log), labels), bounds=(-2, 2))
+    assert nll(logits / fit_temperature(logits, labels).temperature, labels) == pytest.approx(best.fun, abs=1e-6)

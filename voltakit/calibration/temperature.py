@@ -6,6 +6,7 @@ Dividing a row's logits by any positive number leaves its label unchanged.
 """
 
 from dataclasses import dataclass
+from typing import final
 
 import numpy as np
 
@@ -15,6 +16,9 @@ SLOPE_PRIOR = 0.1  # expected change of log T for one deviation of a cue; few ro
 LOG_LIMIT = 9.0
 MAX_STEPS = 60
 TOLERANCE = 1e-7  # in NLL
+SURE_STEP = 0.01  # what is left after so short a step is of the order of its square
+FIRST_ROWS = 2000
+BLOCK_CELLS = 200_000
 
 
 @dataclass(frozen=True)
@@ -31,51 +35,71 @@ def fit_temperature(logits: Floats, labels: Ints, cues: Floats | None = None) ->
     centre, spread = cues.mean(0), cues.std(0) + 1e-6
     design = np.column_stack([np.ones(rows), (cues - centre) / spread])
     ridge = np.array([0.0] + [1 / (SLOPE_PRIOR**2 * rows)] * cues.shape[1])
+    gaps = _Gaps(logits, labels)
 
-    gaps = np.array(logits.T, np.float32, order="C")  # classes first: sums over few classes are then fast
-    gaps -= gaps.max(0)
-    target = _target_gaps(gaps, labels)
-    weighted = np.empty_like(gaps)
-
-    def evaluate(weights: Floats) -> tuple[float, Floats]:
-        """The loss, and the Newton step from here."""
+    def evaluate(weights: Floats) -> tuple[float, Floats, float]:
+        """The loss, the Newton step from here, and the gain that the step promises."""
         sharpness = np.exp(design @ weights)
-        np.multiply(gaps, sharpness.astype(np.float32), out=weighted)
-        np.maximum(weighted, -60, out=weighted)  # denormal numbers are slow
-        np.exp(weighted, out=weighted)
-        total = weighted.sum(0).astype(np.float64)
-        np.multiply(weighted, gaps, out=weighted)
-        mean = weighted.sum(0) / total
-        variance = np.einsum("kn,kn->n", weighted, gaps) / total - mean**2
-        loss = (np.log(total) - sharpness * target).mean() + 0.5 * ridge @ weights**2
-        gradient = design.T @ (sharpness * (mean - target)) / rows + ridge * weights
+        total, mean, variance = gaps.moments(sharpness)
+        loss = (np.log(total) - sharpness * gaps.target).mean() + 0.5 * ridge @ weights**2
+        gradient = design.T @ (sharpness * (mean - gaps.target)) / rows + ridge * weights
         curvature = (design.T * (sharpness**2 * variance)) @ design / rows + np.diag(ridge + 1e-12)
         step = np.linalg.solve(curvature, gradient)
-        return float(loss), step / max(1.0, np.abs(step).max())
+        return float(loss), step / max(1.0, np.abs(step).max()), float(gradient @ step / 2)
 
     weights: Floats = np.zeros(design.shape[1])
-    loss, step = evaluate(weights)
+    if (stride := rows // FIRST_ROWS) >= 4:  # from the fit on a sample, all the rows need only a step or two
+        first = fit_temperature(logits[::stride], labels[::stride], cues[::stride])
+        weights = -np.append(np.log(first.temperature), first.slopes * spread)
+    loss, step, promised = evaluate(weights)
     for _ in range(MAX_STEPS):
         trial = (weights - step).clip(-LOG_LIMIT, LOG_LIMIT)
-        trial_loss, trial_step = evaluate(trial)
-        gain = loss - trial_loss
-        weights, loss, step = (trial, trial_loss, trial_step) if gain >= 0 else (weights, loss, step / 2)
+        if promised < 100 * TOLERANCE and np.abs(step).max() < SURE_STEP:
+            weights = trial
+            break
+        found = evaluate(trial)
+        if (gain := loss - found[0]) >= 0:
+            weights, (loss, step, promised) = trial, found
+        else:
+            step = step / 2
         if abs(gain) < TOLERANCE or np.abs(step).max() < 1e-4:
             break
     return Temperature(float(np.exp(-weights[0])), centre, -weights[1:] / spread)
 
 
-def _target_gaps(gaps: Floats, labels: Ints) -> Floats:
-    """Each row's true logit, moved a little towards its best rival's.
+@final
+class _Gaps:
+    """Each logit less its row's largest, in blocks that stay in the processor's cache.
 
-    Rows that are all right would otherwise drive the confidence to 1. As in Platt's scaling they now give
-    (n+1)/(n+2), and the pull fades as real errors appear.
+    Within a block the classes come first, so that sums over few classes are fast.
     """
-    columns = np.arange(len(labels))
-    truth = gaps[labels, columns]
-    gaps[labels, columns] = -np.inf
-    rival = gaps.max(0)
-    gaps[labels, columns] = truth
-    doubt = 1 / ((len(labels) + 2) * (1 + np.count_nonzero(rival > truth)))
-    targets: Floats = (1 - doubt) * truth.astype(np.float64) + doubt * rival
-    return targets
+
+    def __init__(self, logits: Floats, labels: Ints) -> None:
+        step, store = max(1, BLOCK_CELLS // logits.shape[1]), np.empty(logits.shape, np.float32)
+        truth, rival = np.empty((2, len(labels)))
+        self.blocks: list[tuple[slice, Floats]] = []
+        for rows in (slice(start, start + step) for start in range(0, len(labels), step)):
+            gaps = store[rows].reshape(logits.shape[1], -1)
+            gaps[:] = logits[rows].T
+            gaps -= gaps.max(0)
+            true_cells = labels[rows], np.arange(gaps.shape[1])
+            truth[rows], gaps[true_cells] = gaps[true_cells], -np.inf
+            rival[rows], gaps[true_cells] = gaps.max(0), truth[rows]
+            self.blocks.append((rows, gaps))
+        # Rows that are all right would drive the confidence to 1. With the true logit moved a little towards its
+        # best rival's they give (n+1)/(n+2), as in Platt's scaling, and the pull fades as real errors appear.
+        doubt = 1 / ((len(labels) + 2) * (1 + np.count_nonzero(rival > truth)))
+        self.target: Floats = (1 - doubt) * truth + doubt * rival
+
+    def moments(self, sharpness: Floats) -> tuple[Floats, Floats, Floats]:
+        """For each row, the softmax's denominator, and the mean and variance of the gaps under it."""
+        total, first, second = np.empty((3, len(sharpness)))
+        factors = sharpness.astype(np.float32)
+        floors = np.full_like(factors, -60)  # denormal numbers are slow, and so is a scalar's maximum
+        for rows, gaps in self.blocks:
+            weighted = gaps * factors[rows]
+            np.maximum(weighted, floors[rows], out=weighted)
+            total[rows] = np.exp(weighted, out=weighted).sum(0)
+            weighted *= gaps
+            first[rows], second[rows] = weighted.sum(0), np.einsum("kn,kn->n", weighted, gaps)
+        return total, first / total, second / total - (first / total) ** 2

@@ -4,6 +4,7 @@ Resizing one axis is a product with a matrix of weights. An output row draws on 
 skips most of its zeros, and never holds the whole photo as floats. The graph works the weights out from the size.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import final
@@ -15,7 +16,7 @@ from numpy.typing import ArrayLike
 from voltakit.graph.editing import Editor
 
 TAG = "resize"
-BANDS = 12
+MOST_BANDS = 10
 SUPPORT = {"bilinear": 1, "bicubic": 2}  # each way, in output pixels; in input pixels where it enlarges
 FLOAT, INT64 = onnx.TensorProto.FLOAT, onnx.TensorProto.INT64
 
@@ -29,26 +30,26 @@ def lower_resize(graph: bytes, size: Sequence[int], interpolation: str, square: 
     down, kept_columns = _plan(add, add("Sub", bottom, top), height, interpolation), add("Sub", right, left)
     across = down if square else _plan(add, kept_columns, width, interpolation)
 
-    def by_bands(values: str, plan: _Plan, starts: str, ends: str, *axes: int) -> str:
-        """Resize the middle axis of [N, length, M], and put it last."""
-        products = []
-        for band, weights in enumerate(plan.weights):
-            bounds = (add("Gather", edges, add.whole(band)) for edges in (starts, ends))
-            products.append(
-                add("MatMul", weights, add("Cast", add("Slice", values, *bounds, add.whole(axes)), to=FLOAT))
-            )
-        return add("Transpose", add("Concat", *products, axis=1), perm=[0, 2, 1])
-
     def corners(rows: str, column: str) -> str:
-        shifted = add("Add", rows, top), add("Mul", column, add.whole(np.full((len(down.weights), 1), 3)))
+        shifted = add("Add", rows, top), add("Mul", column, add.whole(np.full((down.bands, 1), 3)))
         return add("Concat", *shifted, axis=1)
 
+    # Downwards one band at a time, so that its floats stay in the cache.
     # −1 in a shape fails on an empty batch, and ONNX Runtime would turn a Concat of lengths into one.
     rows = add("Reshape", "image", add("Mul", add("Shape", "image", end=3), add.whole([0, 0, 3])))
-    shortened = by_bands(rows, down, corners(down.starts, left), corners(down.ends, right), 1, 2)
-    shape = add("Add", add("Mul", kept_columns, add.whole([0, 1, 0])), add.whole([0, 0, 3 * height]))
-    columns = add("Reshape", shortened, shape)
-    add("Reshape", by_bands(columns, across, across.starts, across.ends, 1), add.whole([0, 3, height, width]))
+    each_band, products = (down.weights, corners(down.starts, left), corners(down.ends, right)), []
+    for band in range(down.bands):
+        weights, start, end = (add("Gather", tensor, add.whole(band)) for tensor in each_band)
+        pixels = add("Slice", rows, start, end, add.whole([1, 2]))
+        products.append(add("MatMul", weights, add("Cast", pixels, to=FLOAT)))
+    shortened = add("Transpose", add("Concat", *products, axis=1), perm=[0, 2, 1])
+
+    # What is left is small, so all bands go across at once.
+    shape = add("Add", add("Mul", kept_columns, add.whole([0, 1, 0])), add.whole([0, 0, 3 * down.size]))
+    product = add("MatMul", across.weights, add("Gather", add("Reshape", shortened, shape), across.taps, axis=1))
+    planes = add("Transpose", add("Reshape", product, add.whole([0, across.size, 3 * down.size])), perm=[0, 2, 1])
+    padded = add("Reshape", planes, add.whole([0, 3, down.size, across.size]))
+    add("Slice", padded, add.whole([0, 0]), add.whole(size), add.whole([2, 3]))
     return editor.finish()
 
 
@@ -76,9 +77,12 @@ class _Writer:
 class _Plan:
     """The tensors that say how to resize one axis."""
 
+    bands: int
+    size: int  # of the output, filled up to whole bands
     starts: str  # [bands, 1]: the input rows of each band
     ends: str
-    weights: list[str]  # for each band, [its output rows, its input rows]
+    taps: str  # the same rows one by one, [bands, span]
+    weights: str  # [bands, output rows, span]
 
 
 def _window(editor: Editor, resize: onnx.NodeProto, add: _Writer) -> list[tuple[str, str]]:
@@ -94,27 +98,25 @@ def _window(editor: Editor, resize: onnx.NodeProto, add: _Writer) -> list[tuple[
 
 def _plan(add: _Writer, input_rows: str, size: int, interpolation: str) -> _Plan:
     """The weights that Pillow and torch use: a kernel as wide as the reduction, normalised over the rows there are."""
-    bands = np.array_split(np.arange(size), min(BANDS, size))
+    band_rows = math.ceil(size / MOST_BANDS)
+    bands = math.ceil(size / band_rows)
+    middles = np.arange(bands * band_rows).clip(max=size - 1).reshape(bands, band_rows, 1) + 0.5
     length = add("Cast", add("Squeeze", input_rows), to=FLOAT)
     scale = add("Div", length, size)
     stretch = add("Max", scale, 1)
     reach = add("Mul", stretch, SUPPORT[interpolation])
     # Every band takes as many rows, so that all weights are one array.
-    needed = add("Add", add("Mul", scale, len(bands[0]) - 1), add("Add", add("Mul", reach, 2), 2))
+    needed = add("Add", add("Mul", scale, band_rows - 1), add("Add", add("Mul", reach, 2), 2))
     span = add("Min", add("Ceil", needed), length)
-    earliest = add("Floor", add("Sub", add("Mul", scale, [[band[0] + 0.5] for band in bands]), reach))
+    earliest = add("Floor", add("Sub", add("Mul", scale, middles[:, 0]), reach))
     starts = add("Min", add("Relu", earliest), add("Sub", length, span))
+    taps = add("Add", starts, add("Range", 0, span, 1))
 
-    band_of_row = add.whole(np.repeat(range(len(bands)), list(map(len, bands))))
-    centres = add("Mul", scale, np.arange(size)[:, None] + 0.5)
-    offsets = add("Add", add("Sub", add("Gather", starts, band_of_row), centres), add("Range", 0.5, span, 1))
+    offsets = add("Sub", add("Unsqueeze", add("Add", taps, 0.5), add.whole([1])), add("Mul", scale, middles))
     kernel = _kernel(add, add("Div", add("Abs", offsets), stretch), interpolation)
-    weights = add("Div", kernel, add("ReduceSum", kernel, add.whole([1])))
-    return _Plan(
-        add("Cast", starts, to=INT64),
-        add("Cast", add("Add", starts, span), to=INT64),
-        [add("Slice", weights, add.whole(band[:1]), add.whole(band[-1:] + 1)) for band in bands],
-    )
+    weights = add("Div", kernel, add("ReduceSum", kernel, add.whole([2])))
+    starts, ends, taps = (add("Cast", rows, to=INT64) for rows in (starts, add("Add", starts, span), taps))
+    return _Plan(bands, bands * band_rows, starts, ends, taps, weights)
 
 
 def _kernel(add: _Writer, distance: str, interpolation: str) -> str:
