@@ -11,7 +11,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
-from unittest.mock import patch
 
 import numpy as np
 import psutil
@@ -127,8 +126,14 @@ def run_command(*words: object, cwd: Path | None = None) -> tuple[float, float]:
 
 @contextmanager
 def cold_cache() -> Iterator[None]:
-    with TemporaryDirectory() as folder, patch.dict(os.environ, VOLTAKIT_CACHE=folder):
-        yield
+    # Not `patch.dict`: it empties the whole environment, which the runtimes' threads may be reading.
+    usual = str(cache_folder())
+    with TemporaryDirectory() as folder:
+        os.environ["VOLTAKIT_CACHE"] = folder
+        try:
+            yield
+        finally:
+            os.environ["VOLTAKIT_CACHE"] = usual
 
 
 def run_parts(description: str, parts: dict[str, Callable[[Path, Path], None]]) -> None:
