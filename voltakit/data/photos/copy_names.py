@@ -1,0 +1,57 @@
+"""The usual naming schemes for versions of one photo."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+MOST_VERSIONS = 50  # a name shared more widely belongs to a series of different photos
+MOST_NUMBERED = 3  # likewise for `NAME (1)`, which is also how files are renamed in bulk
+CHANGE = r"aug(?:mented)?|[hv]?flip(?:ped)?|mirror(?:ed)?|rot(?:ated?)?|crop(?:ped)?|bright(?:ness)?|resized|edited"
+PREFIX = re.compile(rf"^(?:copy (?:\(\d+\) )?of |(?:{CHANGE})(?:_?\d+)?_|\d+img_\d+_(?=burst\d))")
+SUFFIX = re.compile(
+    rf"[ ._-](?:(?:- )?copy(?: ?\d+| \(\d+\))?|\((?:another )?copy(?: \d+)?\)|(?:{CHANGE})(?:[_-]?\d+|_[hv]|_lr)?"
+    r"|\d{2,4}x\d{2,4}|burst\d{1,4}|(?:(?:jpe?g|png|bmp|webp)\.)?rf\.[0-9a-z]{6,})$|(?<=\d)_cover$"
+)
+AUGMENTOR = re.compile(r".*?_original_(.+)\.\w+_[0-9a-f-]{36}")
+NUMBERED = re.compile(r"(.+?) ?\(\d+\)")
+DEFAULT_NAME = re.compile(r"(?:download|images?|img|photo|picture|unnamed|untitled|frame|file|)(?: ?\(\d+\)|-\d+-)?")
+NOT_A_CLASS = {"", "train", "training", "val", "valid", "validation", "test", "testing", "images", "output"}
+
+
+def original_names(paths: Sequence[str]) -> list[str]:
+    """For each path, a key that it shares with the other versions of its photo, or "" if its name shows none."""
+    places = [path.lower().replace("\\", "/").rpartition("/") for path in paths]
+    folders = {folder for folder, _, _ in places}
+    root = len(os.path.commonprefix([f"{folder}/" for folder in folders]).rpartition("/")[0])
+    # Versions may lie in different splits, but the same name in another class is another photo.
+    classes = {f: "/".join(part for part in f[root:].split("/") if part not in NOT_A_CLASS) for f in folders}
+    stems = ["" if ":" in name[-12:] else name.rpartition(".")[0] for _, _, name in places]
+    families = defaultdict[tuple[str, str], list[int]](list)
+    for row, stem in enumerate(stems):
+        families[classes[places[row][0]], _unmarked(stem)].append(row)
+
+    numbered = defaultdict[tuple[str, str], list[str]](list)
+    for label, name in families:
+        if name.endswith(")") and (match := NUMBERED.fullmatch(name)) and (label, match[1]) in families:
+            numbered[label, match[1]].append(name)
+    for (label, name), others in numbered.items():
+        if len(others) <= MOST_NUMBERED and (label, name) in families:
+            families[label, name] += [row for other in others for row in families.pop((label, other))]
+
+    keys = [""] * len(paths)
+    for (label, name), rows in families.items():
+        if len(rows) <= MOST_VERSIONS and any(stems[row] != name for row in rows) and not DEFAULT_NAME.fullmatch(name):
+            # One file name in two splits shows that each split numbers its photos afresh.
+            afresh = len({places[row][2] for row in rows}) < len(rows)
+            for row in rows:
+                keys[row] = f"{places[row][0][root:] if afresh else label}/{name}"
+    return keys
+
+
+def _unmarked(stem: str) -> str:
+    if "_original_" in stem and (match := AUGMENTOR.fullmatch(stem)):
+        stem = match[1]
+    while (shorter := SUFFIX.sub("", PREFIX.sub("", stem))) != stem:
+        stem = shorter
+    return stem
