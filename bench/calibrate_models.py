@@ -26,9 +26,9 @@ from timm.data import ImageNetInfo
 
 import voltakit
 from voltakit.data.load import load_dataset
-from voltakit.deploy.wrapper import IMAGENET_MEAN, IMAGENET_STD
-from voltakit.graph.walk import cut, floats
+from voltakit.foreign.head import IMAGENET_MEAN, IMAGENET_STD
 from voltakit.runtime.providers import open_session
+from voltakit.targets.onnx.walk import cut, floats
 
 SIDE, PHOTO = 224, (500, 375)
 MOST_OVERHEAD = 0.05

@@ -18,7 +18,7 @@ import psutil
 from voltakit.data.load import load_dataset
 from voltakit.runtime.outputs import OUTPUT_NAMES, Outputs
 from voltakit.runtime.threads import usable_cores
-from voltakit.storage import cache_folder
+from voltakit.storage.cache import cache_folder
 
 ROOT = Path(__file__).parent.parent
 VOLTAKIT = ("-m", "voltakit")

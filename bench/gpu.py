@@ -20,14 +20,14 @@ from safetensors.torch import save_file
 import voltakit
 from voltakit.data.load import load_dataset
 from voltakit.data.splits import split_rows
-from voltakit.features.backbones import load_backbone
 from voltakit.features.engines import fastest_engine
 from voltakit.features.extraction import extract
-from voltakit.methods.heads import Problem
 from voltakit.methods.volta import Volta
+from voltakit.model.backbones import load_backbone
 from voltakit.report.terminal import print_table
 from voltakit.runtime.providers import resolve_provider
 from voltakit.runtime.threads import usable_cores
+from voltakit.training.heads import Problem
 
 DEVICE = sys.argv[1] if len(sys.argv) > 1 else "cuda"
 PHOTOS, ROWS, CALLS = (4000, 50_000, 200) if DEVICE == "cuda" else (60, 2000, 2)

@@ -14,12 +14,12 @@ from common import cold_cache, first_rows, run_parts
 
 import voltakit
 from voltakit.features import extraction
-from voltakit.storage import cache_folder
+from voltakit.run.folder import Run
+from voltakit.storage.cache import cache_folder
+from voltakit.training.weights import Trained
 from voltakit.workflows.compare import compare
 from voltakit.workflows.export import export
-from voltakit.workflows.runs import Run
 from voltakit.workflows.train import train
-from voltakit.workflows.trained import Trained
 
 KILLS = {"train": 20, "export": 15, "compare": 15}
 

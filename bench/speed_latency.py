@@ -12,8 +12,8 @@ from common import plain_session, publish, race
 from PIL import Image
 
 import voltakit
-from voltakit.deploy.torchscript import TorchScriptModel
 from voltakit.runtime.threads import usable_cores
+from voltakit.targets.torchscript import TorchScriptModel
 
 in_turns = partial(race, rounds=10, calls=32, rest=0.25)
 SETTINGS = [  # a photo's size, the threads, and the calls in a turn

@@ -11,10 +11,10 @@ from sklearn import metrics as sk
 
 from voltakit.calibration.temperature import fit_temperature
 from voltakit.evaluation import metrics
-from voltakit.graph.convert import to_onnx
-from voltakit.methods.distance import ClassDistance
+from voltakit.model.distance import ClassDistance
 from voltakit.runtime.outputs import Outputs
 from voltakit.runtime.providers import open_session
+from voltakit.targets.onnx.convert import to_onnx
 from voltakit.wording import counted
 
 

@@ -6,7 +6,7 @@ from common import VOLTAKIT, cold_cache, publish, run_command
 from made_inputs import small_images, write_features, write_images, write_table
 from PIL import Image
 
-from voltakit.workflows.runs import find_run
+from voltakit.run.folder import find_run
 
 BACKBONE = "fast@64"
 FILES = 100_000
@@ -33,7 +33,7 @@ def rerun(data: Path, work: Path) -> None:
         (work / "files" / str(label)).mkdir(parents=True, exist_ok=True)
         Image.fromarray(pixels).save(work / "files" / str(label) / f"{number}.bmp")
     until_first_step = (
-        "import sys, voltakit; from voltakit.methods.training import Trainer;"
+        "import sys, voltakit; from voltakit.training.loop import Trainer;"
         f"Trainer.descend = lambda *_: sys.exit(); voltakit.train('files', backbone='{BACKBONE}')"
     )
     with cold_cache():

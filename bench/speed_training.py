@@ -16,18 +16,19 @@ from PIL import Image
 import voltakit
 from voltakit.calibration.temperature import fit_temperature
 from voltakit.data.load import load_dataset
-from voltakit.features.backbones import load_backbone
 from voltakit.features.engines import fastest_engine
 from voltakit.features.extraction import extract
-from voltakit.methods import ensemble, network
-from voltakit.methods.heads import Heads
+from voltakit.methods import ensemble
 from voltakit.methods.registry import METHODS
 from voltakit.methods.softmax import Softmax
-from voltakit.methods.training import Batch, Trainer
+from voltakit.model import network
+from voltakit.model.backbones import load_backbone
+from voltakit.run.folder import Run
 from voltakit.runtime.threads import usable_cores
-from voltakit.workflows.preparation import open_sources, prepare
-from voltakit.workflows.runs import Run
-from voltakit.workflows.trained import Trained
+from voltakit.training.heads import Heads
+from voltakit.training.loop import Minibatch, Trainer
+from voltakit.training.planning import open_sources, prepare
+from voltakit.training.weights import Trained
 
 CPU = torch.device("cpu")
 LARGE_PHOTOS, FILES = 200, 20_000
@@ -109,7 +110,7 @@ class PlainTrainer(Trainer):
         inputs, labels = self.encoded(self.rows).inputs, self.labels[self.rows]
 
         def noised(x, y, progress):
-            return loss(Batch(x + self.recipe.noise * torch.randn_like(x), y, progress))
+            return loss(Minibatch(x + self.recipe.noise * torch.randn_like(x), y, progress))
 
         peers.plain_loop(module, noised, inputs, labels, round(budget * self.recipe.epochs))
 

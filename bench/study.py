@@ -14,12 +14,12 @@ from torch.nn import functional
 import voltakit
 from voltakit.evaluation.results import by_severity
 from voltakit.evaluation.trials import SIGNIFICANCE
-from voltakit.features.backbones import load_backbone
-from voltakit.methods.network import Network
 from voltakit.methods.registry import Method
 from voltakit.methods.softmax import Softmax
 from voltakit.methods.volta import Volta
-from voltakit.workflows.preparation import open_sources, prepare
+from voltakit.model.backbones import load_backbone
+from voltakit.model.network import Network
+from voltakit.training.planning import open_sources, prepare
 
 SHIFT_ROWS = 100
 AUXILIARY_WEIGHT = 0.1
@@ -50,9 +50,9 @@ class WithAuxiliaryLoss(Network):
 
     def fit(self, trainer) -> None:
         def loss(batch):
-            verdict = self.volta(batch.inputs)
-            extra = self.auxiliary(functional.normalize(verdict.embedding), batch)
-            return functional.cross_entropy(verdict.logits, batch.labels) + AUXILIARY_WEIGHT * extra
+            output = self.volta(batch.inputs)
+            extra = self.auxiliary(functional.normalize(output.embedding), batch)
+            return functional.cross_entropy(output.logits, batch.labels) + AUXILIARY_WEIGHT * extra
 
         trainer.optimise(self, loss)
 

@@ -10,7 +10,7 @@ from sklearn.model_selection import train_test_split
 
 import voltakit
 from voltakit.data.load import load_dataset
-from voltakit.data.spreadsheet import write_csv
+from voltakit.data.tables.spreadsheet import write_csv
 from voltakit.evaluation.metrics import ece
 
 LABELS = {"dry_bean": "Class", "letter": "Letter", "bank": "y", "penguins": "species", "winequality-red": "quality"}

@@ -10,7 +10,7 @@ from voltakit.evaluation.comparison import Comparison, Cost, MethodResult, Paire
 from voltakit.evaluation.latency import Speed
 from voltakit.evaluation.machine import describe_machine
 from voltakit.evaluation.metrics import detection, quality
-from voltakit.evaluation.results import Evidence, Measurement, ShiftPoint
+from voltakit.evaluation.results import Measurement, Scored, ShiftPoint
 from voltakit.runtime.metadata import Metadata
 from voltakit.runtime.outputs import Outputs
 
@@ -53,7 +53,7 @@ def measurement(classes=("a", "b", "c"), rows=500, model="/home/kim/model.onnx",
         input_shape=(1,),
         speeds=[Speed(1, 2, 100, 9.0, 2.0 * sharpen, 3.0 * sharpen, 4.0 * sharpen, 500.0, 80.0)],
         shift=list(shift),
-        evidence=Evidence(inputs, labels, outputs, unfamiliar),
+        scored=Scored(inputs, labels, outputs, unfamiliar),
     )
 
 

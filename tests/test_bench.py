@@ -17,7 +17,7 @@ import voltakit
 from voltakit import VoltakitError
 from voltakit.data.load import load_dataset
 from voltakit.evaluation.results import FIGURE_NAMES, UnmetRequirementsError
-from voltakit.workflows.runs import find_run
+from voltakit.run.folder import find_run
 
 QUICK = {"seconds": 0.01, "batch_sizes": [1], "threads": [1]}
 QUICKLY = ["--seconds", "0.01", "--batch-size", "1", "--threads", "1"]
@@ -92,7 +92,7 @@ def test_figures_match_scikit_learn_on_plain_onnxruntime_outputs(measured, photo
 def test_batch_one_is_timed_first_on_an_input_of_the_data(measured):
     assert [(speed.batch_size, speed.threads) for speed in measured.speeds] == [(1, 1), (3, 1)]
     assert all(0 < speed.p50_ms <= speed.p95_ms <= speed.p99_ms for speed in measured.speeds)
-    assert measured.input_shape == measured.evidence.inputs.read(0).shape
+    assert measured.input_shape == measured.scored.inputs.read(0).shape
 
 
 def test_torchscript_gives_the_figures_of_onnx(measured, photo_torchscript, fresh, strange):
@@ -116,7 +116,7 @@ def test_classes_are_matched_by_name_and_an_extra_one_is_unfamiliar(measured, ph
     for name in ("green", "red"):
         shutil.copytree(fresh / name, tmp_path / name)
     write_noise(tmp_path / "moth", 7)
-    found, whole = measure(photo_onnx, data=tmp_path), measured.evidence
+    found, whole = measure(photo_onnx, data=tmp_path), measured.scored
     kept = whole.labels != measured.metadata.classes.index("blue")
     assert found.quality.accuracy == (whole.outputs.label == whole.labels)[kept].mean() > 0.5
     assert (found.quality.rows, found.ood["other classes"].rows) == (36, 7)
@@ -127,7 +127,7 @@ def test_rows_that_were_trained_on_are_left_out(table_onnx, table, caplog):
     rows = find_run(table_onnx.parent).rows()
     tested = rows.digests[rows.split.roles == rows.split.roles.max()]
     found = measure(table_onnx, data=table)
-    assert set(found.evidence.inputs.digests()) == set(tested)
+    assert set(found.scored.inputs.digests()) == set(tested)
     assert f"Left out {600 - len(tested)} rows" in caplog.text
 
 

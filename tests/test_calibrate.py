@@ -18,12 +18,12 @@ from voltakit import VoltakitError
 from voltakit.calibration.fitting import CONSTANT_NAMES, READOUT_NAMES
 from voltakit.data.load import load_dataset
 from voltakit.data.splits import Role
-from voltakit.deploy.wrapper import Habits, Preprocess, WrappedHead
-from voltakit.graph.foreign import Feed
+from voltakit.foreign.classes import name_classes, near_chance, warn_of_mix_ups
+from voltakit.foreign.graph import Feed
+from voltakit.foreign.head import Habits, Preprocess, WrappedHead
+from voltakit.targets.registry import open_model
 from voltakit.workflows import calibrate_wrap
-from voltakit.workflows.calibrate_classes import name_classes, near_chance, warn_of_mix_ups
 from voltakit.workflows.calibrate_rows import Answered, assign_roles
-from voltakit.workflows.models import open_model
 
 SHARPNESS = 12  # the calibrated sharpness is about 1
 

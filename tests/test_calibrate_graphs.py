@@ -9,8 +9,8 @@ from onnxruntime.transformers.float16 import convert_float_to_float16
 from scipy.special import erf
 
 from voltakit import VoltakitError
-from voltakit.graph.foreign import adapt, describe_graph, load_graph
-from voltakit.graph.rewrite import chain
+from voltakit.foreign.graph import adapt, describe_graph, load_graph
+from voltakit.targets.onnx.rewrite import chain
 
 PIXELS = np.random.default_rng(0).normal(size=(7, 3, 1, 1)).astype(np.float32) * np.ones((SIDE, SIDE), np.float32)
 PIXELS += np.random.default_rng(1).normal(0, 0.2, PIXELS.shape).astype(np.float32)

@@ -9,9 +9,9 @@ from samples import run_cli, write_noise
 
 import voltakit
 from voltakit.evaluation.trials import Trial, best_on_validation
-from voltakit.methods import heads
 from voltakit.methods.softmax import Softmax
-from voltakit.methods.training import Recipe
+from voltakit.training import heads
+from voltakit.training.loop import Recipe
 from voltakit.workflows import compare as workflow
 
 POST_HOC = ["softmax", "temperature", "energy", "mahalanobis", "conformal"]

@@ -6,11 +6,11 @@ import torch
 
 import voltakit
 from voltakit.data.load import load_dataset
-from voltakit.features.backbones import load_backbone
 from voltakit.features.engines import TorchEngine
 from voltakit.features.extraction import extract
 from voltakit.methods.registry import METHODS
-from voltakit.workflows.models import open_model
+from voltakit.model.backbones import load_backbone
+from voltakit.targets.registry import open_model
 
 pytestmark = pytest.mark.cuda
 FRAMES = np.random.default_rng(0).integers(0, 256, (2, 1, 48, 64, 3), np.uint8)

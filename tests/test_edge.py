@@ -12,9 +12,9 @@ from test_export import TYPES, metadata_of, plain_session
 import voltakit
 from voltakit.data.load import load_dataset
 from voltakit.evaluation.precision import precision_cost
-from voltakit.features.backbone_graph import backbone_graph
-from voltakit.features.backbones import Backbone, BackboneSpec, load_backbone
-from voltakit.graph.quantise import quantise, round_weights
+from voltakit.model.backbones import Backbone, BackboneSpec, load_backbone
+from voltakit.targets.onnx.backbone import backbone_graph
+from voltakit.targets.onnx.quantise import quantise, round_weights
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +95,7 @@ def test_quantising_takes_no_more_memory_for_more_images(backbone, pictures):
 
 
 def test_a_precision_that_costs_too_much_leaves_no_file(photo_run, tmp_path, monkeypatch, empty_cache):
-    monkeypatch.setattr("voltakit.graph.quantise.WEIGHT_LIMIT", 0.51)
+    monkeypatch.setattr("voltakit.targets.onnx.quantise.WEIGHT_LIMIT", 0.51)
     with pytest.raises(voltakit.VoltakitError, match=r"loses 0\.\d+ of accuracy.*--max-drop"):
         voltakit.export(photo_run.run, precision="int8", out=tmp_path / "out" / "model.onnx")
     assert not (tmp_path / "out").exists()
@@ -141,7 +141,7 @@ def test_a_fixed_size_file_is_static_and_has_no_resize(photo_run, photo_onnx, ph
 
 def test_the_budget_chooses_among_what_fits(backbone, tmp_path, monkeypatch):
     """With a made-up clock: a size costs a millisecond for each pixel of its side, and half that at int8."""
-    from voltakit.workflows import budget
+    from voltakit.training import budget
 
     def graph(module, precision, images):
         monkeypatch.setattr(budget, "_median_ms", lambda *_: module.spec.size / (2 if precision == "int8" else 1))

@@ -15,7 +15,7 @@ from PIL import Image
 from samples import COLOURS, photo, write_table
 
 import voltakit
-from voltakit.graph.rewrite import set_constants
+from voltakit.targets.onnx.rewrite import set_constants
 from voltakit.workflows import export as export_workflow
 
 TYPES = {
@@ -123,7 +123,7 @@ def test_torchscript_holds_no_local_path_and_no_device(photo_torchscript):
     with zipfile.ZipFile(photo_torchscript) as archive:
         content = {name: archive.read(name) for name in archive.namelist()}
     assert not [
-        name for name, data in content.items() if sys.prefix.encode() in data or b"voltakit/deploy/decision.py" in data
+        name for name, data in content.items() if sys.prefix.encode() in data or b"voltakit/model/decision.py" in data
     ]
     assert not [name for name, data in content.items() if name.endswith(".py") and b'device("cpu")' in data]
 
@@ -134,8 +134,8 @@ def test_thresholds_are_fitted_on_the_files_own_outputs(tmp_path):
     path = voltakit.export(run, keep=0.8, coverage=0.97).path
 
     from voltakit.data.splits import Role
-    from voltakit.workflows.recall import Recall
-    from voltakit.workflows.runs import Run
+    from voltakit.run.folder import Run
+    from voltakit.run.recall import Recall
 
     rows = Run.open(run).rows()
     found, inputs = Recall(Run.open(run)).find(rows.split.rows(Role.CALIBRATE), source=0)

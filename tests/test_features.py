@@ -13,9 +13,9 @@ from samples import write_photos
 from voltakit.data.load import load_dataset
 from voltakit.errors import VoltakitError
 from voltakit.features import engines, extraction
-from voltakit.features.backbone_graph import backbone_graph
-from voltakit.features.backbones import load_backbone
 from voltakit.features.extraction import extract
+from voltakit.model.backbones import load_backbone
+from voltakit.targets.onnx.backbone import backbone_graph
 
 CPU = torch.device("cpu")
 

@@ -13,8 +13,8 @@ from answers import assert_same, golden, parse
 from PIL import Image
 
 import voltakit
-from voltakit.deploy.kits import KITS, check_kit, write_kit
 from voltakit.errors import VoltakitError
+from voltakit.targets.kits import KITS, check_kit, write_kit
 
 
 def kit_beside(model, name, folder, called=None):

@@ -10,16 +10,16 @@ from torch.distributions import Dirichlet, kl_divergence
 import voltakit
 from voltakit.data.load import load_dataset
 from voltakit.methods import hyperbolic
-from voltakit.methods.conformal import conformal_scores
-from voltakit.methods.distance import ClassDistance
 from voltakit.methods.evidential import evidential_loss
-from voltakit.methods.network import Shape, average_samples
 from voltakit.methods.registry import METHODS
 from voltakit.methods.softmax import Softmax
 from voltakit.methods.stack import Stack
 from voltakit.methods.swag import RANK, Moments
 from voltakit.methods.taylor_sensus import TaylorSensus
-from voltakit.workflows.models import open_model
+from voltakit.model.conformal import conformal_scores
+from voltakit.model.distance import ClassDistance
+from voltakit.model.network import Shape, average_samples
+from voltakit.targets.registry import open_model
 
 SAMPLED = ["mc-dropout", "swag", "ensemble", "epinet"]
 SHAPE = Shape(inputs=6, classes=4, hidden=(16, 12), embedding=8)
@@ -27,8 +27,8 @@ SHAPE = Shape(inputs=6, classes=4, hidden=(16, 12), embedding=8)
 
 @pytest.fixture(scope="module", params=METHODS)
 def trained(request, table, tmp_path_factory):
-    from voltakit.methods import heads
-    from voltakit.methods.training import Recipe
+    from voltakit.training import heads
+    from voltakit.training.loop import Recipe
 
     with pytest.MonkeyPatch.context() as patch:  # one short recipe and few folds keep thirteen methods quick
         patch.setattr(

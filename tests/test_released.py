@@ -15,8 +15,8 @@ from answers import assert_same
 from samples import write_table
 
 import voltakit
-from voltakit.workflows.runs import Run
-from voltakit.workflows.trained import Trained
+from voltakit.run.folder import Run
+from voltakit.training.weights import Trained
 
 RELEASED = Path(__file__).parent / "released" / "format-1"
 PHOTOS = RELEASED / "photos"

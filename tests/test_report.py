@@ -11,11 +11,11 @@ from sklearn import calibration, metrics
 
 from voltakit import VoltakitError
 from voltakit.evaluation.machine import describe_machine
+from voltakit.evaluation.names import short_names
 from voltakit.evaluation.results import BenchResult
 from voltakit.report import plots
 from voltakit.report.bench_page import write_bench_report
 from voltakit.report.comparison_page import write_comparison_report
-from voltakit.report.names import short_names
 from voltakit.report.page import check_report_path
 from voltakit.report.style import chart
 from voltakit.report.verdict import judge
@@ -66,7 +66,7 @@ def test_names_stay_text_and_the_page_needs_and_shows_no_other_place(tmp_path):
 def test_files_of_two_and_a_thousand_classes_and_of_no_data_share_a_page(tmp_path):
     two = measurement(["no", "yes"], rows=1, model="/home/kim/a/model.onnx")
     many = measurement([f"the long name {n} of a class" for n in range(1000)], 2000, "/home/kim/b/model.onnx")
-    bare = replace(two, model="bare.onnx", quality=None, evidence=None, data=None)
+    bare = replace(two, model="bare.onnx", quality=None, scored=None, data=None)
     page = report(tmp_path, two, many, bare)
     assert {"a/model.onnx on cpu", "b/model.onnx on cpu", "bare.onnx on cpu", "Not measured"} <= set(page.texts)
     assert len(page.charts) == 2 * 5 + 1

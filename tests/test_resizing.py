@@ -6,12 +6,12 @@ import pytest
 import torch
 from PIL import Image
 
-from voltakit.deploy.wrapper import Habits, WindowResize
-from voltakit.graph.convert import to_onnx
-from voltakit.graph.fixed_size import fix_frame
-from voltakit.graph.foreign import Feed
-from voltakit.graph.resizing import lower_resize
+from voltakit.foreign.graph import Feed
+from voltakit.foreign.head import Habits, WindowResize
 from voltakit.runtime.providers import open_session
+from voltakit.targets.onnx.convert import to_onnx
+from voltakit.targets.onnx.fixed_size import fix_frame
+from voltakit.targets.onnx.resizing import lower_resize
 
 
 def by_pillow(image, module):

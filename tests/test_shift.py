@@ -6,10 +6,10 @@ from PIL import Image
 from scipy import ndimage
 
 from voltakit import VoltakitError
-from voltakit.data import corruptions
 from voltakit.data.dataset import Column, Rows
-from voltakit.data.images import ImageArray, ImageFiles
-from voltakit.data.shift import CIFAR10_CLASSES, shifted_sets
+from voltakit.data.photos.images import ImageArray, ImageFiles
+from voltakit.evaluation import corruptions
+from voltakit.evaluation.shift import CIFAR10_CLASSES, shifted_sets
 
 
 def textured(count, height, width):

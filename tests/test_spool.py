@@ -8,9 +8,9 @@ import pytest
 from samples import write_photos
 
 import voltakit
-from voltakit.data import spool
 from voltakit.data.load import load_dataset
-from voltakit.data.spool import Spool, assemble, join_rows, take_rows
+from voltakit.storage import spool
+from voltakit.storage.spool import Spool, assemble, join_rows, take_rows
 
 
 def spool_everything(patch, piece_bytes=1000):
@@ -90,7 +90,7 @@ def test_a_spooled_table_goes_through_every_command(table_run, table_onnx, table
 
 @pytest.mark.parametrize("copies", [1, 2])
 def test_preparing_spooled_rows_takes_a_fraction_of_their_size(tmp_path, monkeypatch, copies):
-    from voltakit.workflows.preparation import open_sources, prepare
+    from voltakit.training.planning import open_sources, prepare
 
     features = np.random.default_rng(0).random((10_000 // copies, 1000), np.float32).repeat(copies, 0)
     np.savez(path := tmp_path / "rows.npz", features=features, labels=np.arange(len(features)) // copies % 2)

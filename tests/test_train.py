@@ -12,10 +12,10 @@ from samples import write_noise, write_photos, write_table
 import voltakit
 from voltakit.data.load import load_dataset
 from voltakit.data.splits import Role, split_rows
-from voltakit.methods.heads import Heads, Problem, choose_trainers
 from voltakit.methods.volta import Volta
-from voltakit.workflows.runs import Run, find_run
-from voltakit.workflows.trained import Trained
+from voltakit.run.folder import Run, find_run
+from voltakit.training.heads import Heads, Problem, choose_trainers
+from voltakit.training.weights import Trained
 
 
 @pytest.fixture

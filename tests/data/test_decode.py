@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from voltakit.data.decode import decode_image
+from voltakit.data.photos.decode import decode_image
 from voltakit.errors import UnreadableImageError
 
 NOISE = np.random.default_rng(0).integers(0, 256, (24, 40, 3), dtype=np.uint8)

@@ -8,9 +8,9 @@ import time
 import numpy as np
 import pytest
 
-from voltakit.data import file_digests
 from voltakit.data.digests import digest_rows
-from voltakit.data.images import ImageArray, ImageFiles
+from voltakit.data.photos import file_digests
+from voltakit.data.photos.images import ImageArray, ImageFiles
 
 
 def sha(content):

@@ -12,7 +12,7 @@ import pytest
 
 from voltakit.data.dataset import Column
 from voltakit.data.load import load_dataset
-from voltakit.data.spreadsheet import write_csv
+from voltakit.data.tables.spreadsheet import write_csv
 from voltakit.errors import VoltakitError
 
 HEADER = ["size", "town", "weight", "label"]
@@ -175,13 +175,13 @@ def test_written_text_is_never_a_formula_and_numbers_stay_numbers(tmp_path):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-32", "cp1252"])
 @pytest.mark.parametrize("block", [64, 68, 72, 76])
 def test_letters_that_come_late_or_straddle_a_block_decide_the_encoding(tmp_path, monkeypatch, encoding, block):
-    monkeypatch.setattr("voltakit.data.table_files._BLOCK", block)
+    monkeypatch.setattr("voltakit.data.tables.files._BLOCK", block)
     late = "éü" * 40 if encoding == "cp1252" else "é花😀" * 30
     (path := tmp_path / "a.csv").write_text("size,label\n" + "1,plain\n2,plain\n" * 20 + f"3,{late}\n", encoding)
     assert load_dataset(path).labels[-1] == late
 
 
 def test_one_late_byte_shows_that_a_file_only_looked_like_utf_8(tmp_path, monkeypatch):
-    monkeypatch.setattr("voltakit.data.table_files._BLOCK", 64)
+    monkeypatch.setattr("voltakit.data.tables.files._BLOCK", 64)
     (path := tmp_path / "a.csv").write_text("size,label\n1,CAFÉ”\n" + "2,plain\n" * 40 + "3,thé\n", "cp1252")
     assert set(load_dataset(path).labels) == {"CAFÉ”", "plain", "thé"}

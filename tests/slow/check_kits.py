@@ -9,7 +9,7 @@ import pytest
 from answers import assert_same, decisions, golden, parse
 from installed import INT8, commands_in, run, shell
 
-from voltakit.deploy.kits import KITS, check_kit
+from voltakit.targets.kits import KITS, check_kit
 
 APPS = [name for name in KITS if name != "web"]
 ONNX_APPS = [name for name in APPS if KITS[name].format == "onnx"]
@@ -39,7 +39,7 @@ def classify(build):
 
 def test_the_wheel_holds_the_kits_and_one_top_level_package(site):
     assert {path.name for path in site.iterdir() if path.suffix != ".dist-info"} == {"bin", "voltakit"}
-    script = "from voltakit.deploy.kits import SOURCES; print(SOURCES)"
+    script = "from voltakit.targets.kits import SOURCES; print(SOURCES)"
     assert run(sys.executable, "-Pc", script, PYTHONPATH=site).strip() == str(site / "voltakit/exporters")
 
 

@@ -10,7 +10,7 @@ from PIL import ExifTags, Image
 from samples import COLOURS, photo, write_photos
 
 import voltakit
-from voltakit.deploy.kits import KITS
+from voltakit.targets.kits import KITS
 
 
 @pytest.fixture(scope="session")

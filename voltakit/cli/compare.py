@@ -30,7 +30,7 @@ def compare(
     report: Annotated[Path | None, Option(help="Also write one self-contained HTML page.")] = None,
 ) -> None:
     """Compare the methods on the same features, splits and budget, and recommend one."""
-    from voltakit.data.spreadsheet import check_csv_target, write_csv
+    from voltakit.data.tables.spreadsheet import check_csv_target, write_csv
     from voltakit.report.comparison_tables import print_comparison
 
     if csv:

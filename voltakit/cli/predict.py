@@ -25,7 +25,7 @@ def predict(
     provider: Annotated[str, Option(help=options.PROVIDER)] = "cpu",
 ) -> None:
     """Answer images or table rows with an exported file."""
-    from voltakit.data.spreadsheet import check_csv_target
+    from voltakit.data.tables.spreadsheet import check_csv_target
     from voltakit.runtime.json_lines import json_formatter
     from voltakit.workflows.predict import Failure, iter_answers
 
@@ -67,7 +67,7 @@ def _line(answer: "Prediction") -> str:
 
 
 def _write(path: Path, answers: Iterable["Prediction"]) -> None:
-    from voltakit.data.spreadsheet import write_csv
+    from voltakit.data.tables.spreadsheet import write_csv
 
     rest = iter(answers)
     if (first := next(rest, None)) is None:

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from voltakit.arrays import Names
 from voltakit.data.dataset import Column, Dataset, Rows
-from voltakit.data.images import ImageArray
 from voltakit.data.labels import check_classes, refuse_continuous
 from voltakit.data.limits import MAX_COLUMNS
-from voltakit.data.spool import Stored, assemble
+from voltakit.data.photos.images import ImageArray
 from voltakit.errors import VoltakitError
+from voltakit.storage.spool import Stored, assemble
 from voltakit.wording import counted, first_line, listing
 
 logger = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ from typing import Self
 
 from voltakit.arrays import Digests, Floats, Ints, Names, Pixels
 from voltakit.data.digests import digest_rows
-from voltakit.data.spool import Stored, take_rows
+from voltakit.storage.spool import Stored, take_rows
 
 
 class Images(ABC):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voltakit.arrays import Digests
-from voltakit.data.spool import Stored, pieces
+from voltakit.storage.spool import Stored, pieces
 
 DIGEST_BYTES = 16
 DIGEST_TYPE = f"S{DIGEST_BYTES}"

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from voltakit.data.archives import read_archive
 from voltakit.data.dataset import Column, Dataset, Images, Rows
-from voltakit.data.folders import find_images, read_folder
-from voltakit.data.images import ImageFiles
 from voltakit.data.named import NAMES, SAMPLE, read_named
+from voltakit.data.photos.folders import find_images, read_folder
+from voltakit.data.photos.images import ImageFiles
 from voltakit.data.suffixes import ARCHIVE_SUFFIXES, TABLE_SUFFIXES
 from voltakit.errors import VoltakitError
 
@@ -78,7 +78,7 @@ def _read_file(
             f"{path} is not a kind of data set that is read. Give a folder of images, "
             "or a .csv, .tsv, .parquet, .xlsx or .npz file; unpack an archive first."
         )
-    from voltakit.data.tables import read_table  # here, so that photos never wait for DuckDB to load
+    from voltakit.data.tables.read import read_table  # here, so that photos never wait for DuckDB to load
 
     return read_table(path, label=label, group=group, columns=columns, labelled=labelled)
 

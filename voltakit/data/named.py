@@ -7,9 +7,9 @@ import numpy as np
 
 from voltakit.arrays import Names, Pixels
 from voltakit.data.dataset import Dataset
-from voltakit.data.images import ImageArray
+from voltakit.data.photos.images import ImageArray
 from voltakit.errors import VoltakitError
-from voltakit.storage import cache_folder
+from voltakit.storage.cache import cache_folder
 from voltakit.wording import first_line
 
 logger = logging.getLogger(__name__)

@@ -8,8 +8,8 @@ from enum import IntEnum
 import numpy as np
 
 from voltakit.arrays import Bools, Digests, Floats, Ints, Names
-from voltakit.data.spool import Stored, pieces
 from voltakit.errors import VoltakitError
+from voltakit.storage.spool import Stored, pieces
 
 logger = logging.getLogger(__name__)
 

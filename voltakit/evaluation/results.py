@@ -25,7 +25,7 @@ SHIFT_FIGURES = ("accuracy", "ece", "ece_floor", "coverage", "false_unknown")
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Scored:
     """The rows and outputs behind a measurement's figures."""
 
     inputs: Images | Rows
@@ -64,14 +64,14 @@ class Measurement:
     provider: str
     metadata: Metadata
     size_mb: float
-    data: str | None  # None, like `quality` and `evidence`, where there was no labelled data
+    data: str | None  # None, like `quality` and `scored`, where there was no labelled data
     quality: Quality | None
     agreement: float | None  # the share of test rows with the trained model's label, where its run is at hand
     ood: dict[str, Detection]
     input_shape: tuple[int, ...]  # of the input that was timed
     speeds: list[Speed]  # for each thread count and batch size; the first is at batch 1, or the file's fixed size
     shift: list[ShiftPoint] = field(default_factory=list)
-    evidence: Evidence | None = field(default=None, repr=False)
+    scored: Scored | None = field(default=None, repr=False)
 
     def figures(self) -> dict[str, Any]:
         """The headline figures under one flat set of names. Those of OOD detection are the worst set's."""
@@ -85,9 +85,9 @@ class Measurement:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        nested = asdict(replace(self, evidence=None))
+        nested = asdict(replace(self, scored=None))
         about = {name: nested["metadata"][name] for name in ("method", "precision", "backbone")}
-        for name in ("evidence", "metadata", "quality"):
+        for name in ("scored", "metadata", "quality"):
             del nested[name]
         severities = [{"severity": severity} | means for severity, means in by_severity(self.shift).items()]
         return nested | about | self.figures() | {"shift_by_severity": severities}

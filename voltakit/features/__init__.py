@@ -1,1 +1,1 @@
-"""Backbones, feature extraction and the feature cache."""
+"""Running a backbone over many photos, through the feature cache."""

@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 
 from voltakit.arrays import Digests, Floats, Ints
-from voltakit.storage import cache_folder, write_to_cache
+from voltakit.storage.cache import cache_folder, write_to_cache
 
 LAYOUT = 1  # raise it when decoding or preprocessing changes what an unchanged image gives
 

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 
 from voltakit.arrays import Floats, Pixels
-from voltakit.features.backbones import Backbone
-from voltakit.features.devices import has_fast_bfloat16
+from voltakit.model.backbones import Backbone
+from voltakit.model.devices import has_fast_bfloat16
 from voltakit.runtime.threads import usable_cores
 
 Embed = Callable[[Iterator[Pixels]], Floats]  # stacks of images, [N, H, W, 3] each, to their features
@@ -108,6 +108,6 @@ class GraphEngine(Engine):
 def fastest_engine(backbone: Backbone, device: torch.device) -> Engine:
     if device.type == "cuda" or has_fast_bfloat16():
         return TorchEngine(backbone, device)
-    from voltakit.features.backbone_graph import backbone_graph
+    from voltakit.targets.onnx.backbone import backbone_graph
 
     return GraphEngine(backbone_graph(backbone))

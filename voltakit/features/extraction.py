@@ -9,11 +9,11 @@ import numpy as np
 from voltakit.arrays import Bools, Digests, Ints, Pixels
 from voltakit.data.dataset import Images
 from voltakit.data.digests import digest_array
-from voltakit.data.spool import Stored, allocate
 from voltakit.features.cache import Entries, FeatureCache
 from voltakit.features.engines import Engine
 from voltakit.progress import progress_bar
 from voltakit.runtime.batches import map_images, report_unreadable, stack_alike
+from voltakit.storage.spool import Stored, allocate
 
 SHARD_SECONDS = 10  # the most work that a kill can cost
 SHARD_ROWS = 8192

@@ -7,9 +7,9 @@ from typing import final
 
 from torch import Tensor
 
-from voltakit.methods.network import Network, Shape, Verdict
 from voltakit.methods.softmax import Softmax
-from voltakit.methods.training import Trainer
+from voltakit.model.network import Network, NetworkOutput, Shape
+from voltakit.training.loop import Trainer
 
 
 @final
@@ -18,9 +18,9 @@ class Energy(Network):
         super().__init__()
         self.plain: Network = Softmax(shape)
 
-    def forward(self, inputs: Tensor) -> Verdict:
-        verdict: Verdict = self.plain(inputs)
-        return verdict._replace(score=-verdict.logits.logsumexp(1))
+    def forward(self, inputs: Tensor) -> NetworkOutput:
+        output: NetworkOutput = self.plain(inputs)
+        return output._replace(score=-output.logits.logsumexp(1))
 
     def fit(self, trainer: Trainer) -> None:
         self.plain = trainer.trained(Softmax)

@@ -8,10 +8,10 @@ from typing import final
 from torch import Tensor
 from torch.nn import functional
 
-from voltakit.methods.network import Network, Shape, Verdict, average_samples
 from voltakit.methods.softmax import Softmax
 from voltakit.methods.stack import Stack
-from voltakit.methods.training import Batch, Trainer
+from voltakit.model.network import Network, NetworkOutput, Shape, average_samples
+from voltakit.training.loop import Minibatch, Trainer
 
 MEMBERS = 5
 
@@ -22,12 +22,12 @@ class Ensemble(Network):
         super().__init__()
         self.members = Stack([Softmax(shape) for _ in range(MEMBERS)])
 
-    def forward(self, inputs: Tensor) -> Verdict:
+    def forward(self, inputs: Tensor) -> NetworkOutput:
         logits, embeddings = self.members(inputs[None])
         return average_samples(logits, embeddings[0])
 
     def fit(self, trainer: Trainer) -> None:
-        def loss(batch: Batch) -> Tensor:
+        def loss(batch: Minibatch) -> Tensor:
             # Each member gets rows of its own, and Adam treats each weight alone, so they train independently.
             logits, _ = self.members(batch.inputs.unflatten(0, (MEMBERS, -1)))
             return MEMBERS * functional.cross_entropy(logits.flatten(0, 1), batch.labels)

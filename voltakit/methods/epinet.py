@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from voltakit.methods.network import Network, Shape, Verdict, average_samples
 from voltakit.methods.softmax import Softmax
-from voltakit.methods.training import Batch, Trainer
+from voltakit.model.network import Network, NetworkOutput, Shape, average_samples
+from voltakit.training.loop import Minibatch, Trainer
 
 INDEX_SIZE, WIDTH, SAMPLES = 8, 32, 30
 PRIOR_SCALE = 2.0
@@ -48,19 +48,19 @@ class Epinet(Network):
         self.prior = IndexedNetwork(shape).requires_grad_(False)
         self.register_buffer("indices", torch.randn(SAMPLES, 1, INDEX_SIZE))
 
-    def sample_logits(self, base: Verdict, index: Tensor) -> Tensor:
+    def sample_logits(self, base: NetworkOutput, index: Tensor) -> Tensor:
         features = functional.layer_norm(base.embedding, [self.learned.from_features.in_features])
         logits: Tensor = base.logits + self.learned(features, index) + PRIOR_SCALE * self.prior(features, index)
         return logits
 
-    def forward(self, inputs: Tensor) -> Verdict:
+    def forward(self, inputs: Tensor) -> NetworkOutput:
         base = self.base(inputs)
         return average_samples(self.sample_logits(base, self.indices), base.embedding)
 
     def fit(self, trainer: Trainer) -> None:
         self.base = trainer.trained(Softmax).requires_grad_(False)
 
-        def loss(batch: Batch) -> Tensor:
+        def loss(batch: Minibatch) -> Tensor:
             index = torch.randn(len(batch.labels), INDEX_SIZE, device=batch.inputs.device)
             return functional.cross_entropy(self.sample_logits(self.base(batch.inputs), index), batch.labels)
 

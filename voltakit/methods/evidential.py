@@ -14,9 +14,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from voltakit.methods.network import Network, Shape, Verdict
 from voltakit.methods.softmax import Softmax
-from voltakit.methods.training import Batch, Trainer
+from voltakit.model.network import Network, NetworkOutput, Shape
+from voltakit.training.loop import Minibatch, Trainer
 
 
 def evidential_loss(alpha: Tensor, labels: Tensor, weight: float) -> Tensor:
@@ -35,13 +35,13 @@ class Evidential(Network):
         self.classes = shape.classes
         self.plain = Softmax(shape)
 
-    def forward(self, inputs: Tensor) -> Verdict:
-        verdict = self.plain(inputs)
-        alpha = functional.softplus(verdict.logits) + 1
-        return Verdict(alpha.log(), verdict.embedding, score=self.classes / alpha.sum(1))
+    def forward(self, inputs: Tensor) -> NetworkOutput:
+        output = self.plain(inputs)
+        alpha = functional.softplus(output.logits) + 1
+        return NetworkOutput(alpha.log(), output.embedding, score=self.classes / alpha.sum(1))
 
     def fit(self, trainer: Trainer) -> None:
-        def loss(batch: Batch) -> Tensor:
+        def loss(batch: Minibatch) -> Tensor:
             alpha = torch.exp(self(batch.inputs).logits)
             return evidential_loss(alpha, batch.labels, batch.progress / self.classes)
 

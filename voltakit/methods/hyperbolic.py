@@ -11,8 +11,8 @@ from typing import final
 import torch
 from torch import Tensor
 
-from voltakit.methods.network import Shape, Verdict
 from voltakit.methods.prototypes import PrototypeNetwork
+from voltakit.model.network import NetworkOutput, Shape
 
 CURVATURE = 0.5
 LONGEST = 2.0  # near the ball's rim gradients vanish and float32 fails
@@ -38,7 +38,7 @@ class Hyperbolic(PrototypeNetwork):
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape, FIRST_TEMPERATURE)
 
-    def forward(self, inputs: Tensor) -> Verdict:
+    def forward(self, inputs: Tensor) -> NetworkOutput:
         embedding = self.encoder(inputs)
         distances = ball_distances(to_ball(embedding), to_ball(self.prototypes))
-        return Verdict(-distances / self.log_temperature.exp(), embedding)
+        return NetworkOutput(-distances / self.log_temperature.exp(), embedding)

@@ -10,10 +10,10 @@ from typing import final
 import torch
 from torch import Tensor
 
-from voltakit.methods.distance import ClassDistance
-from voltakit.methods.network import Network, Shape, Verdict
 from voltakit.methods.softmax import Softmax
-from voltakit.methods.training import Trainer
+from voltakit.model.distance import ClassDistance
+from voltakit.model.network import Network, NetworkOutput, Shape
+from voltakit.training.loop import Trainer
 
 
 @final
@@ -23,9 +23,9 @@ class Mahalanobis(Network):
         self.plain: Network = Softmax(shape)
         self.distance = ClassDistance.blank(shape.embedding, shape.classes)
 
-    def forward(self, inputs: Tensor) -> Verdict:
-        verdict: Verdict = self.plain(inputs)
-        return verdict._replace(score=self.distance(verdict.embedding)[0])
+    def forward(self, inputs: Tensor) -> NetworkOutput:
+        output: NetworkOutput = self.plain(inputs)
+        return output._replace(score=self.distance(output.embedding)[0])
 
     def fit(self, trainer: Trainer) -> None:
         self.plain = trainer.trained(Softmax)

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from voltakit.methods.network import Encoder, Network, Shape, Verdict, average_samples
-from voltakit.methods.training import Batch, Trainer
+from voltakit.model.network import Encoder, Network, NetworkOutput, Shape, average_samples
+from voltakit.training.loop import Minibatch, Trainer
 
 PASSES, RATE = 30, 0.2
 MASK_POOL = 4096  # drawing fresh masks for every step would triple its cost
@@ -32,14 +32,14 @@ class McDropout(Network):
         self.classify = nn.Linear(shape.embedding, shape.classes)
         self.register_buffer("masks", draw_masks(PASSES, sum(self.widths))[:, None])
 
-    def forward(self, inputs: Tensor) -> Verdict:
+    def forward(self, inputs: Tensor) -> NetworkOutput:
         embeddings = self.encoder(inputs, self.masks.split(self.widths, -1))
         return average_samples(self.classify(embeddings), embeddings.mean(0))
 
     def fit(self, trainer: Trainer) -> None:
         pool = draw_masks(MASK_POOL, sum(self.widths)).to(self.masks.device)
 
-        def loss(batch: Batch) -> Tensor:
+        def loss(batch: Minibatch) -> Tensor:
             masks = pool.index_select(0, torch.randint_like(batch.labels, MASK_POOL))
             logits = self.classify(self.encoder(batch.inputs, masks.split(self.widths, -1)))
             return functional.cross_entropy(logits, batch.labels)

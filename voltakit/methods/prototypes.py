@@ -6,8 +6,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from voltakit.methods.network import Encoder, Network, Shape
-from voltakit.methods.training import Trainer
+from voltakit.model.network import Encoder, Network, Shape
+from voltakit.training.loop import Trainer
 
 
 class PrototypeNetwork(Network):

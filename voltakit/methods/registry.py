@@ -9,15 +9,15 @@ from voltakit.methods.energy import Energy
 from voltakit.methods.ensemble import Ensemble
 from voltakit.methods.epinet import Epinet
 from voltakit.methods.evidential import Evidential
-from voltakit.methods.head import signal_shares
 from voltakit.methods.hyperbolic import Hyperbolic
 from voltakit.methods.mahalanobis import Mahalanobis
 from voltakit.methods.mc_dropout import McDropout
-from voltakit.methods.network import Build
 from voltakit.methods.softmax import Softmax
 from voltakit.methods.swag import Swag
 from voltakit.methods.taylor_sensus import TaylorSensus
 from voltakit.methods.volta import Volta
+from voltakit.model.head import signal_shares
+from voltakit.model.network import Build
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from typing import final
 from torch import Tensor, nn
 from torch.nn import functional
 
-from voltakit.methods.network import Encoder, Network, Shape, Verdict
-from voltakit.methods.training import Trainer
+from voltakit.model.network import Encoder, Network, NetworkOutput, Shape
+from voltakit.training.loop import Trainer
 
 
 @final
@@ -20,9 +20,9 @@ class Softmax(Network):
         self.encoder = Encoder(shape)
         self.classify = nn.Linear(shape.embedding, shape.classes)
 
-    def forward(self, inputs: Tensor) -> Verdict:
+    def forward(self, inputs: Tensor) -> NetworkOutput:
         embedding = self.encoder(inputs)
-        return Verdict(self.classify(embedding), embedding)
+        return NetworkOutput(self.classify(embedding), embedding)
 
     def fit(self, trainer: Trainer) -> None:
         trainer.optimise(self, lambda batch: functional.cross_entropy(self(batch.inputs).logits, batch.labels))

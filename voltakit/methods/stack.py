@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from voltakit.methods.network import fast_training
 from voltakit.methods.softmax import Softmax
+from voltakit.model.network import fast_training
 
 
 @final

@@ -15,10 +15,10 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from voltakit.methods.network import Network, Shape, Verdict, average_samples
 from voltakit.methods.softmax import Softmax
 from voltakit.methods.stack import Stack
-from voltakit.methods.training import Batch, Trainer
+from voltakit.model.network import Network, NetworkOutput, Shape, average_samples
+from voltakit.training.loop import Minibatch, Trainer
 
 SAMPLES, RANK, SNAPSHOTS = 30, 20, 40
 BUDGET, LEARNING_RATE = 0.3, 0.02
@@ -52,7 +52,7 @@ class Swag(Network):
         super().__init__()
         self.samples = Stack([Softmax(shape)] * SAMPLES, share_first=True)
 
-    def forward(self, inputs: Tensor) -> Verdict:
+    def forward(self, inputs: Tensor) -> NetworkOutput:
         logits, embeddings = self.samples(inputs[None])
         return average_samples(logits, embeddings.mean(0))
 
@@ -61,7 +61,7 @@ class Swag(Network):
         moments = Moments(len(parameters_to_vector(plain.parameters())), trainer.device)
         gap = max(1, round(BUDGET * trainer.steps / SNAPSHOTS))
 
-        def loss(batch: Batch) -> Tensor:
+        def loss(batch: Minibatch) -> Tensor:
             return functional.cross_entropy(plain(batch.inputs).logits, batch.labels)
 
         optimiser = torch.optim.SGD(plain.parameters(), LEARNING_RATE, momentum=0.9, weight_decay=1e-4, fused=True)

@@ -17,9 +17,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from voltakit.methods.distance import ClassDistance
-from voltakit.methods.network import Encoder, Network, Shape, Verdict
-from voltakit.methods.training import Batch, Trainer
+from voltakit.model.distance import ClassDistance
+from voltakit.model.network import Encoder, Network, NetworkOutput, Shape
+from voltakit.training.loop import Minibatch, Trainer
 
 CONTRAST_ROWS, CONTRAST_NOISE, CONTRAST_WEIGHT = 32, 0.3, 0.1
 DENSE_SHARE = 0.99  # of training rows get the full weight
@@ -49,13 +49,13 @@ class TaylorSensus(Network):
         logits: Tensor = self.classify(hidden)
         return (logits - logits.mean(1, keepdim=True)) / (1 + math.pi / 8 * variance).sqrt()
 
-    def forward(self, inputs: Tensor) -> Verdict:
+    def forward(self, inputs: Tensor) -> NetworkOutput:
         hidden = self.encoder(inputs)
         weight = self.reach / torch.maximum(self.density(hidden)[0], self.reach)
-        return Verdict(weight[:, None] * self.mean_logits(hidden, self.variances(hidden)[1]), hidden)
+        return NetworkOutput(weight[:, None] * self.mean_logits(hidden, self.variances(hidden)[1]), hidden)
 
     def fit(self, trainer: Trainer) -> None:
-        def loss(batch: Batch) -> Tensor:
+        def loss(batch: Minibatch) -> Tensor:
             hidden = self.encoder(batch.inputs)
             of_hidden, of_logits = self.variances(hidden)
             with torch.no_grad():

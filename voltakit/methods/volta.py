@@ -11,8 +11,8 @@ from typing import final
 from torch import Tensor
 from torch.nn import functional
 
-from voltakit.methods.network import Shape, Verdict
 from voltakit.methods.prototypes import PrototypeNetwork
+from voltakit.model.network import NetworkOutput, Shape
 
 FIRST_TEMPERATURE = 0.1
 
@@ -22,9 +22,9 @@ class Volta(PrototypeNetwork):
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape, FIRST_TEMPERATURE)
 
-    def forward(self, inputs: Tensor) -> Verdict:
+    def forward(self, inputs: Tensor) -> NetworkOutput:
         v = self.encoder(inputs)
         cosines = functional.normalize(v) @ functional.normalize(self.prototypes).T
         logits = cosines / self.log_temperature.exp()
         # The length that normalising throws away is short for unfamiliar input.
-        return Verdict(logits, v, evidence=cosines.amax(1) * v.norm(dim=1))
+        return NetworkOutput(logits, v, support=cosines.amax(1) * v.norm(dim=1))

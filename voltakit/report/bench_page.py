@@ -8,13 +8,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from PIL import Image
 
-from voltakit.data.corruptions import LARGEST_SIDE, working_square
 from voltakit.data.dataset import Images
+from voltakit.evaluation.corruptions import LARGEST_SIDE, working_square
 from voltakit.evaluation.metrics import wilson_interval
-from voltakit.evaluation.results import BenchResult, Evidence, Measurement
+from voltakit.evaluation.names import measurement_names, short_names
+from voltakit.evaluation.results import BenchResult, Measurement, Scored
 from voltakit.report import plots
 from voltakit.report.comparing_plots import Spread, plot_accuracy_against_latency
-from voltakit.report.names import measurement_names, short_names
 from voltakit.report.page import Marked, Panel, Section, Table, data_address, drawn, settings_section, write_page
 from voltakit.report.shift_section import shift_sections
 from voltakit.report.tables import CHECK_HEADER, check_rows, figure_rows
@@ -66,7 +66,7 @@ def _requirements(result: BenchResult) -> Iterator[Section]:
 
 def _charts(named: Mapping[str, Measurement]) -> Iterator[Section]:
     """One file's charts fill a grid. With several files, each chart gets a row with the files side by side."""
-    drawings = {name: _drawings(one.evidence, one.metadata) for name, one in named.items() if one.evidence}
+    drawings = {name: _drawings(one.scored, one.metadata) for name, one in named.items() if one.scored}
     columns = 2 if len(drawings) in (2, 4) else 3
 
     def panel(title: str, note: str, draw: Callable[[Axes], None] | None) -> Panel:
@@ -84,9 +84,9 @@ def _charts(named: Mapping[str, Measurement]) -> Iterator[Section]:
             yield Section(title, note, [panel(name, "", charts[place]) for name, charts in drawings.items()], columns)
 
 
-def _drawings(evidence: Evidence, metadata: Metadata) -> list[Callable[[Axes], None] | None]:
+def _drawings(scored: Scored, metadata: Metadata) -> list[Callable[[Axes], None] | None]:
     """In the order of NOTES."""
-    outputs, labels, unfamiliar = evidence.outputs, evidence.labels, evidence.unfamiliar
+    outputs, labels, unfamiliar = scored.outputs, scored.labels, scored.unfamiliar
     correct, scores = outputs.label == labels, {name: other.ood_score for name, other in unfamiliar.items()}
     return [
         lambda axes: plots.plot_reliability(axes, outputs.confidence, correct),
@@ -115,15 +115,15 @@ def _latency(named: Mapping[str, Measurement]) -> Iterator[Section]:
 
 def _mistakes(named: Mapping[str, Measurement]) -> Iterator[Section]:
     for name, measurement in named.items():
-        if (evidence := measurement.evidence) is None:
+        if (scored := measurement.scored) is None:
             continue
-        outputs, inputs, classes = evidence.outputs, evidence.inputs, measurement.metadata.classes
-        wrong = np.flatnonzero(outputs.label != evidence.labels)
+        outputs, inputs, classes = scored.outputs, scored.inputs, measurement.metadata.classes
+        wrong = np.flatnonzero(outputs.label != scored.labels)
         panels, rows = [], []
         for row in wrong[np.argsort(-outputs.confidence[wrong], kind="stable")][:EXAMPLES].tolist():
             said = f"{classes[outputs.label[row]]}, {outputs.confidence[row]:.0%}"
             said += " (unknown)" if outputs.is_unknown[row] else ""
-            truth, source = classes[evidence.labels[row]], Path(inputs.name(row)).name
+            truth, source = classes[scored.labels[row]], Path(inputs.name(row)).name
             if isinstance(inputs, Images):
                 panels.append(Panel(said, f"Labelled {truth}", _thumbnail(inputs, row), source))
             else:
@@ -146,8 +146,8 @@ def _thumbnail(images: Images, row: int) -> str:
 
 def _class_tables(named: Mapping[str, Measurement]) -> Iterator[Table]:
     for name, measurement in named.items():
-        if evidence := measurement.evidence:
-            figures = zip(*plots.class_figures(evidence.outputs, evidence.labels), strict=True)
+        if scored := measurement.scored:
+            figures = zip(*plots.class_figures(scored.outputs, scored.labels), strict=True)
             rows = [
                 [measurement.metadata.classes[number], f"{count:,}", f"{accuracy:.1%}", f"{coverage:.1%}"]
                 for number, count, accuracy, coverage in figures

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from voltakit.errors import VoltakitError
 from voltakit.report.style import chart
-from voltakit.storage import check_replaceable, staged
+from voltakit.storage.writing import check_replaceable, staged
 
 logger = logging.getLogger(__name__)
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from voltakit.evaluation.metrics import Quality, wilson_interval
+from voltakit.evaluation.names import measurement_names
 from voltakit.evaluation.results import BenchResult, Measurement, ShiftPoint, by_severity
-from voltakit.report.names import measurement_names
 from voltakit.report.terminal import print_table
 from voltakit.wording import counted
 

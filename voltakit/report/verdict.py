@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from voltakit.evaluation.metrics import wilson_interval
-from voltakit.evaluation.results import Evidence, Measurement
+from voltakit.evaluation.results import Measurement, Scored
 from voltakit.report.page import Card, Tone, Verdict
 from voltakit.wording import counted
 
@@ -14,8 +14,8 @@ FEWEST_ROWS = 50  # and so it does on fewer rows, however confident the answers
 
 def judge(measurement: Measurement, title: str = "") -> Verdict:
     speed, pace = _speed(measurement)
-    quality, evidence = measurement.quality, measurement.evidence
-    if quality is None or evidence is None:
+    quality, scored = measurement.quality, measurement.scored
+    if quality is None or scored is None:
         absent = Card("How often is it right?", "Not measured", "Pass labelled input with --data.", "absent")
         return Verdict(f"It {pace}. With no labelled data, nothing is known of its answers.", [absent, speed], title)
 
@@ -26,17 +26,17 @@ def judge(measurement: Measurement, title: str = "") -> Verdict:
         f"Of {counted(quality.rows, 'input')}; the 95% interval is {low:.1%} to {high:.1%}. "
         f"Its prediction sets hold the true class {quality.coverage:.1%} of the time.",
     )
-    calibration, trust = _calibration(evidence, quality.ece, quality.ece_floor_p95)
+    calibration, trust = _calibration(scored, quality.ece, quality.ece_floor_p95)
     detection, catch = _detection(measurement, quality.false_unknown)
     summary = f"It is right {quality.accuracy:.1%} of the time, and {trust}. It {catch}{pace}."
     return Verdict(summary, [accuracy, calibration, detection, speed], title)
 
 
-def _calibration(evidence: Evidence, ece: float, by_chance: float) -> tuple[Card, str]:
-    excess = evidence.outputs.confidence.mean() - (evidence.outputs.label == evidence.labels).mean()
+def _calibration(scored: Scored, ece: float, by_chance: float) -> tuple[Card, str]:
+    excess = scored.outputs.confidence.mean() - (scored.outputs.label == scored.labels).mean()
     lean = "uneven" if abs(excess) < ece / 2 else "too high" if excess > 0 else "too low"
     tone: Tone
-    if (by_chance > BLIND_ECE or len(evidence.labels) < FEWEST_ROWS) and ece <= by_chance + NEAR_ECE:
+    if (by_chance > BLIND_ECE or len(scored.labels) < FEWEST_ROWS) and ece <= by_chance + NEAR_ECE:
         answer, tone, clause = "Can't tell", "doubtful", "there is too little data to judge its confidence"
     elif ece <= by_chance:
         answer, tone, clause = "Yes", "good", "its confidence holds as far as this data can tell"

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from voltakit.arrays import Ints, Pixels
 from voltakit.data.dataset import Images, Rows
-from voltakit.data.frames import Frames
+from voltakit.data.photos.frames import Frames
 from voltakit.errors import VoltakitError
 from voltakit.progress import progress_bar
 from voltakit.runtime.batches import Batch, map_images, map_in_order, report_unreadable, stack_alike

@@ -10,23 +10,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voltakit.data.shift import shifted_sets
+from voltakit.arguments import as_list
 from voltakit.errors import UnsuitableFileError, VoltakitError
 from voltakit.evaluation.machine import describe_machine
 from voltakit.evaluation.metrics import detection, quality
+from voltakit.evaluation.names import short_names
 from voltakit.evaluation.requirements import parse_requirement
-from voltakit.evaluation.results import BenchResult, Evidence, Measurement, ShiftPoint, UnmetRequirementsError
+from voltakit.evaluation.results import BenchResult, Measurement, Scored, ShiftPoint, UnmetRequirementsError
+from voltakit.evaluation.rows import HELD_OUT, OTHER_CLASSES, BenchData, choose_data
+from voltakit.evaluation.shift import shifted_sets
+from voltakit.evaluation.timing import time_in_new_process
 from voltakit.progress import progress_bar
-from voltakit.report.names import short_names
+from voltakit.run.folder import Run, find_origin, find_run
 from voltakit.runtime.metadata import Metadata
 from voltakit.runtime.predictor import TABLE_BATCH, Model
 from voltakit.runtime.providers import resolve_provider
 from voltakit.runtime.threads import usable_cores
-from voltakit.workflows.arguments import as_list
-from voltakit.workflows.bench_data import HELD_OUT, OTHER_CLASSES, BenchData, choose_data
-from voltakit.workflows.models import format_of, open_model
-from voltakit.workflows.probe import probe
-from voltakit.workflows.runs import Run, find_origin, find_run
+from voltakit.targets.registry import format_of, open_model
 
 logger = logging.getLogger(__name__)
 
@@ -126,21 +126,21 @@ def _measure(path: Path, run: Run | None, provider: str, settings: Settings) -> 
     data = choose_data(metadata, run, settings.data, settings.label, settings.ood)
     _check_shift(data, metadata, settings)
 
-    evidence, agreement, shift = None, None, []
+    scored, agreement, shift = None, None, []
     if data is not None:
         answered, outputs = model.answer_all(data.inputs, f"Running {path.name}")
         unfamiliar = {name: model.answer_all(inputs, name)[1] for name, inputs in data.unfamiliar.items()}
-        evidence = Evidence(data.inputs.take(answered), data.labels[answered], outputs, unfamiliar)
+        scored = Scored(data.inputs.take(answered), data.labels[answered], outputs, unfamiliar)
         if (known := data.trained_labels[answered] >= 0).any():
             agreement = float((outputs.label == data.trained_labels[answered])[known].mean())
-        shift = _measure_shift(model, evidence, settings)
+        shift = _measure_shift(model, scored, settings)
     del model  # an idle session would disturb the timings
 
-    example = _example(metadata, evidence)
+    example = _example(metadata, scored)
     sizes = _batch_sizes(metadata, example, settings.batch_sizes)
     with progress_bar(f"Timing {path.name}"):
         speeds = [
-            probe(path, provider, threads, np.repeat(example, size, 0), settings.seconds)
+            time_in_new_process(path, provider, threads, np.repeat(example, size, 0), settings.seconds)
             for threads in settings.threads
             for size in sizes
         ]
@@ -151,13 +151,13 @@ def _measure(path: Path, run: Run | None, provider: str, settings: Settings) -> 
         metadata=metadata,
         size_mb=path.stat().st_size / 1e6,
         data=None if data is None else data.name,
-        quality=None if evidence is None else quality(evidence.outputs, evidence.labels),
+        quality=None if scored is None else quality(scored.outputs, scored.labels),
         agreement=agreement,
-        ood={} if evidence is None else {n: detection(evidence.outputs, o) for n, o in evidence.unfamiliar.items()},
+        ood={} if scored is None else {n: detection(scored.outputs, o) for n, o in scored.unfamiliar.items()},
         input_shape=example.shape[1:],
         speeds=speeds,
         shift=shift,
-        evidence=evidence,
+        scored=scored,
     )
 
 
@@ -168,7 +168,7 @@ def _check_shift(data: BenchData | None, metadata: Metadata, settings: Settings)
         shifted_sets(settings.shift, data.inputs, data.labels, metadata.classes, settings.shift_rows)
 
 
-def _measure_shift(model: Model, clean: Evidence, settings: Settings) -> list[ShiftPoint]:
+def _measure_shift(model: Model, clean: Scored, settings: Settings) -> list[ShiftPoint]:
     if settings.shift is None:
         return []
     points = []
@@ -190,14 +190,14 @@ def _batch_sizes(metadata: Metadata, example: NDArray[Any], asked: Sequence[int]
     return list(dict.fromkeys([1, *(asked or [full])]))
 
 
-def _example(metadata: Metadata, evidence: Evidence | None) -> NDArray[Any]:
+def _example(metadata: Metadata, scored: Scored | None) -> NDArray[Any]:
     """One input to time: the first of the data, or a blank one where there is none or the file fixes its size."""
     if fixed := metadata.fixed_shape:
         return np.zeros((1, *fixed[1:]), np.uint8)
-    if evidence is None:
+    if scored is None:
         return (
             np.zeros((1, len(metadata.columns)), np.float32)
             if metadata.columns
             else np.zeros((1, 375, 500, 3), np.uint8)
         )
-    return evidence.inputs.example()
+    return scored.inputs.example()

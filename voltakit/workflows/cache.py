@@ -4,7 +4,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from voltakit.storage import CACHE_SECTIONS, cache_folder
+from voltakit.storage.cache import CACHE_SECTIONS, cache_folder
 
 
 @dataclass(frozen=True)

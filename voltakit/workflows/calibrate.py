@@ -9,14 +9,14 @@ import onnx
 
 from voltakit.calibration.fitting import Policy
 from voltakit.errors import VoltakitError
-from voltakit.graph.foreign import Feed, adapt, load_graph
+from voltakit.foreign.classes import name_classes
+from voltakit.foreign.graph import Feed, adapt, load_graph
 from voltakit.runtime.metadata import ONNX_KEY, SIGNATURE, Metadata
-from voltakit.storage import check_replaceable
-from voltakit.workflows.calibrate_classes import name_classes
+from voltakit.storage.writing import check_replaceable
+from voltakit.targets.registry import SUFFIXES, format_of
 from voltakit.workflows.calibrate_fit import CalibrateResult
 from voltakit.workflows.calibrate_refit import refit
 from voltakit.workflows.calibrate_rows import open_rows
-from voltakit.workflows.models import SUFFIXES, format_of
 
 if TYPE_CHECKING:
     from torch import nn
@@ -72,7 +72,9 @@ def calibrate(
     dataset = open_rows(data, label, group, None)
     adapted = None if graph is None else adapt(graph, output, sides)
     # Only wrapping needs torch.
-    from voltakit.deploy import fronts, torchscript, wrapper
+    from voltakit.foreign import head as wrapper
+    from voltakit.foreign import module as fronts
+    from voltakit.targets import torchscript
     from voltakit.workflows.calibrate_wrap import wrap
 
     habits = wrapper.Habits(_numbers(mean), _numbers(std), crop, interpolation, bgr)

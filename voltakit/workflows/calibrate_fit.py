@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from voltakit.arrays import Bools, Floats, Ints
+from voltakit.calibration.agreement import Verification, check_agreement
 from voltakit.calibration.description import describe_calibration
 from voltakit.calibration.fitting import Constants, Decide, HeldOut, Policy, Readout, fit_constants, warn_of_few_rows
 from voltakit.data.splits import Role, Split
-from voltakit.deploy.agreement import Verification, check_agreement
 from voltakit.errors import VoltakitError
 from voltakit.evaluation.metrics import Quality, quality
 from voltakit.runtime.metadata import Metadata
 from voltakit.runtime.outputs import Outputs
-from voltakit.storage import staged
+from voltakit.storage.writing import staged
+from voltakit.targets.registry import open_model
 from voltakit.workflows.calibrate_rows import Answered
-from voltakit.workflows.models import open_model
 
 
 @dataclass(frozen=True)

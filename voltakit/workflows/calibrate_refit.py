@@ -13,15 +13,15 @@ from voltakit.calibration.fitting import CONSTANT_NAMES, READOUT_NAMES, Constant
 from voltakit.data.dataset import Dataset
 from voltakit.data.splits import Role
 from voltakit.errors import VoltakitError
-from voltakit.graph.rewrite import save_finished, set_constants
-from voltakit.graph.walk import cut, floats
+from voltakit.foreign.classes import near_chance
+from voltakit.run.folder import RunRows, find_origin
 from voltakit.runtime.metadata import Metadata
 from voltakit.runtime.outputs import OUTPUT_NAMES, Outputs
 from voltakit.runtime.providers import open_session
-from voltakit.workflows.calibrate_classes import near_chance
+from voltakit.targets.onnx.rewrite import save_finished, set_constants
+from voltakit.targets.onnx.walk import cut, floats
 from voltakit.workflows.calibrate_fit import CalibrateResult, Calibration, require_same_labels
 from voltakit.workflows.calibrate_rows import answer_rows, assign_roles, has_fingerprint
-from voltakit.workflows.runs import RunRows, find_origin
 
 logger = logging.getLogger(__name__)
 

@@ -12,17 +12,17 @@ from voltakit.arrays import Floats, Ints
 from voltakit.calibration.fitting import Policy, Readout
 from voltakit.data.dataset import Dataset, Images
 from voltakit.data.splits import Role, Split
-from voltakit.deploy.classifier import Classifier
-from voltakit.deploy.decision import Decision
-from voltakit.deploy.fronts import EXAMPLE_SHAPE, Front
-from voltakit.deploy.onnx_file import write_onnx
-from voltakit.deploy.torchscript import write_torchscript
-from voltakit.deploy.wrapper import WrappedHead
 from voltakit.errors import VoltakitError
-from voltakit.graph.rewrite import OPSET
-from voltakit.methods.head import signal_shares
+from voltakit.foreign.classes import near_chance, warn_of_mix_ups
+from voltakit.foreign.head import WrappedHead
+from voltakit.foreign.module import EXAMPLE_SHAPE, Front
+from voltakit.model.classifier import Classifier
+from voltakit.model.decision import Decision
+from voltakit.model.head import signal_shares
 from voltakit.runtime.metadata import Metadata
-from voltakit.workflows.calibrate_classes import near_chance, warn_of_mix_ups
+from voltakit.targets.onnx.lowering import write_onnx
+from voltakit.targets.onnx.rewrite import OPSET
+from voltakit.targets.torchscript import write_torchscript
 from voltakit.workflows.calibrate_fit import CalibrateResult, Calibration, at_face_value, require_same_labels
 from voltakit.workflows.calibrate_rows import answer_rows, assign_roles, fingerprints
 

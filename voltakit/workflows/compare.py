@@ -11,14 +11,15 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from voltakit.arguments import as_list
 from voltakit.data.labels import sorted_classes
 from voltakit.data.load import SAMPLE
-from voltakit.data.shift import shifted_sets
 from voltakit.data.splits import Role
-from voltakit.data.spool import take_rows
 from voltakit.errors import VoltakitError, check_choice
 from voltakit.evaluation.comparison import Comparison, Cost, MethodResult, Recommendation
 from voltakit.evaluation.machine import describe_machine
+from voltakit.evaluation.rows import HELD_OUT, open_unfamiliar
+from voltakit.evaluation.shift import shifted_sets
 from voltakit.evaluation.trials import (
     Trial,
     Trials,
@@ -27,18 +28,17 @@ from voltakit.evaluation.trials import (
     mean_shift,
     validation_nll,
 )
-from voltakit.features.backbones import Backbone, load_backbone
-from voltakit.features.devices import resolve_device
-from voltakit.methods.heads import Heads, choose_trainers
 from voltakit.methods.registry import METHODS, Method
 from voltakit.methods.softmax import Softmax
+from voltakit.model.backbones import Backbone, load_backbone
+from voltakit.model.devices import resolve_device
 from voltakit.report.comparison_page import write_comparison_report
 from voltakit.report.page import check_report_path
-from voltakit.workflows.arguments import as_list
-from voltakit.workflows.bench_data import HELD_OUT, open_unfamiliar
-from voltakit.workflows.checkpoints import Checkpoints
-from voltakit.workflows.preparation import Prepared, featurise, open_sources, prepare
-from voltakit.workflows.trial import Challenges, measure_cost, measure_trial
+from voltakit.storage.spool import take_rows
+from voltakit.training.checkpoints import Checkpoints
+from voltakit.training.heads import Heads, choose_trainers
+from voltakit.training.planning import Prepared, featurise, open_sources, prepare
+from voltakit.training.trial import Challenges, measure_cost, measure_trial
 
 logger = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from voltakit.errors import VoltakitError
-from voltakit.storage import cache_folder
+from voltakit.storage.cache import cache_folder
 
 PACKAGES = [
     "voltakit",

@@ -10,35 +10,35 @@ import onnx
 import torch
 from numpy.typing import NDArray
 
+from voltakit.calibration.agreement import Verification
 from voltakit.calibration.description import describe_calibration
 from voltakit.calibration.fitting import Constants, HeldOut, Policy, fit_constants, warn_of_few_rows
 from voltakit.data.dataset import Images, Rows
-from voltakit.data.frames import Frames, parse_fixed_shape
+from voltakit.data.photos.frames import Frames, parse_fixed_shape
 from voltakit.data.splits import Role
-from voltakit.data.spool import Stored
-from voltakit.deploy.agreement import Verification
-from voltakit.deploy.classifier import Classifier
-from voltakit.deploy.decision import Decision
-from voltakit.deploy.kits import check_kit, write_kit
-from voltakit.deploy.onnx_file import write_onnx
-from voltakit.deploy.torchscript import check_supported, write_torchscript
-from voltakit.deploy.verification import verify
 from voltakit.errors import VoltakitError, check_choice
 from voltakit.evaluation.metrics import quality
 from voltakit.evaluation.precision import MAX_DROP, PrecisionCost, precision_cost
-from voltakit.features.backbone_graph import GraphBackbone, Precision, backbone_graph
-from voltakit.features.backbones import Backbone
 from voltakit.features.engines import GraphEngine, TorchEngine
 from voltakit.features.extraction import extract
-from voltakit.graph.fixed_size import fix_batch
-from voltakit.graph.rewrite import save_finished
+from voltakit.model.backbones import Backbone
+from voltakit.model.classifier import Classifier
+from voltakit.model.decision import Decision
+from voltakit.run.folder import Record, find_run
+from voltakit.run.recall import Recall
 from voltakit.runtime.batches import stack_alike
 from voltakit.runtime.metadata import SIGNATURE, Metadata
-from voltakit.storage import check_replaceable, staged
-from voltakit.workflows.models import SUFFIXES, open_model
-from voltakit.workflows.recall import Recall
-from voltakit.workflows.runs import Record, find_run
-from voltakit.workflows.trained import Trained
+from voltakit.storage.spool import Stored
+from voltakit.storage.writing import check_replaceable, staged
+from voltakit.targets.kits import check_kit, write_kit
+from voltakit.targets.onnx.backbone import GraphBackbone, Precision, backbone_graph
+from voltakit.targets.onnx.fixed_size import fix_batch
+from voltakit.targets.onnx.lowering import write_onnx
+from voltakit.targets.onnx.rewrite import save_finished
+from voltakit.targets.registry import SUFFIXES, open_model
+from voltakit.targets.torchscript import check_supported, write_torchscript
+from voltakit.targets.verification import verify
+from voltakit.training.weights import Trained
 
 VERIFIED_IMAGES, VERIFIED_ROWS = 32, 1024
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
 
+from voltakit.arguments import as_list
 from voltakit.data.load import is_collection, load_inputs
 from voltakit.runtime.outputs import Outputs
-from voltakit.workflows.arguments import as_list
-from voltakit.workflows.models import open_model
+from voltakit.targets.registry import open_model
 
 Paths = str | Path | Sequence[str | Path]
 FEW_INPUTS = 8  # so few are answered sooner with all cores on each

@@ -12,21 +12,21 @@ from voltakit.calibration.fitting import Policy, fit_constants, warn_of_few_rows
 from voltakit.data.dataset import Images
 from voltakit.data.load import SAMPLE
 from voltakit.data.splits import Role
-from voltakit.data.spool import take_rows
-from voltakit.deploy.decision import Decision
 from voltakit.errors import VoltakitError
 from voltakit.evaluation.metrics import Quality, quality
-from voltakit.features.backbones import load_backbone
-from voltakit.features.devices import resolve_device
 from voltakit.features.engines import fastest_engine
-from voltakit.features.ranks import extract_my_share, is_one_of_several
-from voltakit.methods.heads import Heads, choose_trainers
 from voltakit.methods.registry import find_method
-from voltakit.storage import check_writable, staged_folder
-from voltakit.workflows.budget import BudgetSearch, Searcher
-from voltakit.workflows.preparation import open_sources, prepare
-from voltakit.workflows.runs import RECORD_FILE, RUNS, Record, RunRows, write_run
-from voltakit.workflows.trained import Trained
+from voltakit.model.backbones import load_backbone
+from voltakit.model.decision import Decision
+from voltakit.model.devices import resolve_device
+from voltakit.run.folder import RECORD_FILE, RUNS, Record, RunRows, write_run
+from voltakit.storage.spool import take_rows
+from voltakit.storage.writing import check_writable, staged_folder
+from voltakit.training.budget import BudgetSearch, Searcher
+from voltakit.training.heads import Heads, choose_trainers
+from voltakit.training.planning import open_sources, prepare
+from voltakit.training.ranks import extract_my_share, is_one_of_several
+from voltakit.training.weights import Trained
 
 
 @dataclass(frozen=True)

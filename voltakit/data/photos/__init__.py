@@ -1,0 +1,1 @@
+"""Reading photos, and telling which are copies of one another."""

@@ -1,0 +1,127 @@
+"""A table file to a data set: its label, its groups, and inputs that are columns or image paths."""
+
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from voltakit.arrays import Names
+from voltakit.data.dataset import Column, Dataset, Images, Rows
+from voltakit.data.labels import check_classes, refuse_continuous
+from voltakit.data.photos.images import ImageFiles
+from voltakit.data.suffixes import IMAGE_SUFFIXES, suffix_of
+from voltakit.data.tables.cells import MISSING, define_macros
+from voltakit.data.tables.columns import infer_rows, match_rows
+from voltakit.data.tables.sheet import Sheet, open_sheet
+from voltakit.errors import VoltakitError
+from voltakit.wording import counted, listing
+
+logger = logging.getLogger(__name__)
+
+_LABEL_NAMES = ("label", "class", "target", "y")
+_ROWS_SEARCHED_FOR_PATHS = 100
+
+
+def read_table(
+    path: Path, *, label: str | None, group: str | None, columns: tuple[Column, ...] | None, labelled: bool
+) -> Dataset:
+    with open_sheet(path) as sheet:
+        define_macros(sheet)
+        if not labelled:
+            ignored = {sheet.find(name) for name in (label, group) if name is not None}
+            guessed = _label_candidates(sheet, columns) if label is None else []
+            return Dataset(str(path), _inputs(sheet, columns, ignored | set(guessed if len(guessed) == 1 else [])))
+
+        label_place = _guess_label(sheet, columns) if label is None else sheet.require(label, "--label")
+        group_place = None if group is None else sheet.require(group, "--group")
+        if group_place == label_place:
+            raise VoltakitError(
+                f"{group!r} is both the label and the group. Group by what rows share, such as a patient."
+            )
+        labels = _take_labels(sheet, label_place)
+        groups = None if group_place is None else _groups(sheet, group_place)
+        inputs = _inputs(sheet, columns, {label_place, group_place})
+        return Dataset(str(path), inputs, labels, groups, label_column=sheet.header[label_place])
+
+
+def _label_candidates(sheet: Sheet, columns: tuple[Column, ...] | None) -> list[int]:
+    inputs = {sheet.find(column.name) for column in columns or ()}
+    return [place for place, name in enumerate(sheet.header) if name.lower() in _LABEL_NAMES and place not in inputs]
+
+
+def _guess_label(sheet: Sheet, columns: tuple[Column, ...] | None) -> int:
+    candidates = _label_candidates(sheet, columns)
+    if len(candidates) != 1:
+        raise VoltakitError(
+            f"Say which column of {sheet.path} holds the classes, with --label. "
+            f"Its header has {listing(sheet.header, 30)}."
+        )
+    logger.info("Using column %r as the label.", sheet.header[candidates[0]])
+    return candidates[0]
+
+
+def _take_labels(sheet: Sheet, place: int) -> Names:
+    """Each row's class. Rows without one leave the sheet, so that a footer cannot affect a column's type."""
+    subject = f"Column {sheet.header[place]!r} of {sheet.path}"
+    names, codes = sheet.factorise(place)
+    classes = sorted(name for name in names if name)
+    if not classes:
+        raise VoltakitError(f"{subject} is empty. Fill in the classes, or choose another column with --label.")
+    if "" in names:
+        unlabelled = np.flatnonzero(codes == names.index(""))
+        logger.warning(
+            "Left out %s of %s with no label, first row %d.",
+            counted(len(unlabelled), "row"),
+            sheet.path.name,
+            sheet.numbers[unlabelled[0]],
+        )
+        sheet.drop(unlabelled)
+        codes = np.delete(codes, unlabelled)
+    refuse_continuous(classes, len(codes), subject)
+    check_classes(classes, subject)
+    if doubtful := [name for name in classes if name.lower() in MISSING]:
+        logger.warning("Keeping %s as a class. If it means no label, empty those cells.", listing(doubtful))
+    return np.array(names)[codes]
+
+
+def _groups(sheet: Sheet, place: int) -> Names:
+    names, codes = sheet.factorise(place)
+    groups: Names = np.array(names)[codes]
+    if "" not in names:
+        return groups
+    logger.info("Rows with no %r each form a group of their own.", sheet.header[place])
+    return np.where(groups == "", np.char.add(" row ", sheet.numbers.astype("U10")), groups)
+
+
+def _inputs(sheet: Sheet, columns: tuple[Column, ...] | None, ignored: set[int | None]) -> Images | Rows:
+    if columns is not None:
+        return match_rows(sheet, columns)
+    places = [place for place in range(len(sheet.header)) if place not in ignored]
+    first_cells = list(zip(*sheet.query(f"FROM cells LIMIT {_ROWS_SEARCHED_FOR_PATHS}"), strict=True))
+    listed = {place: names for place in places if (names := _image_names(first_cells[place]))}
+    for place, names in listed.items():
+        if any(os.path.isfile(_locate(sheet, name)) for name in names):  # noqa: PTH113 - never raises
+            logger.info("Reading the images that column %r names.", sheet.header[place])
+            paths = [_locate(sheet, cell) for cell in sheet.fetch(sheet.text(place))]
+            return ImageFiles(paths, str(sheet.path))
+    if listed:
+        place, names = next(iter(listed.items()))
+        raise VoltakitError(
+            f"Column {sheet.header[place]!r} of {sheet.path} names images that are not there, such as "
+            f"{_locate(sheet, names[0])}. Make the paths relative to the table, "
+            "or remove the column to learn from the others."
+        )
+    return infer_rows(sheet, places)
+
+
+def _image_names(cells: Sequence[object]) -> list[str]:
+    """The cells that name image files, if most filled ones do."""
+    filled = [cell.strip() for cell in cells if isinstance(cell, str) and cell.strip()]
+    names = [cell for cell in filled if suffix_of(cell) in IMAGE_SUFFIXES]
+    return names if len(names) > len(filled) / 2 else []
+
+
+def _locate(sheet: Sheet, cell: str) -> str:
+    return str(sheet.path.parent / cell.strip().replace("\\", "/"))

@@ -1,1 +1,0 @@
-"""The deployable chain of modules, and the files made of it."""

@@ -1,0 +1,1 @@
+"""Turning a model that someone else trained into a Classifier."""

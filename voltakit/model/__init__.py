@@ -1,0 +1,1 @@
+"""The chain of modules that trains and ships."""

@@ -1,0 +1,66 @@
+"""The last step of every exported file: from a head's readout to the six outputs."""
+
+from typing import final
+
+import torch
+from torch import Tensor, nn
+
+from voltakit.arrays import Floats
+from voltakit.calibration.fitting import Constants, Policy, Readout
+from voltakit.model.conformal import conformal_scores
+from voltakit.runtime.outputs import OUTPUT_NAMES, Outputs
+
+DECISION_OUTPUTS = [*OUTPUT_NAMES, "set_scores"]
+MOST_ADAPTATION = 2.0  # of log T: only cues far outside the tuning rows' reach it
+
+
+@final
+class Decision(nn.Module):
+    """Its constants are arguments, so that in an ONNX file they keep their names and can be set again."""
+
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self.score, self.set_score = policy.score, policy.set_score
+
+    def forward(
+        self,
+        logits: Tensor,
+        cues: Tensor,
+        signals: Tensor,
+        excess: Tensor,
+        temperature: Tensor,
+        temperature_centre: Tensor,
+        temperature_slopes: Tensor,
+        score_centre: Tensor,
+        score_weights: Tensor,
+        unknown_threshold: Tensor,
+        conformal_threshold: Tensor,
+    ) -> tuple[Tensor, ...]:
+        adaptation = ((cues - temperature_centre) * temperature_slopes).sum(1, keepdim=True)
+        row_temperature = temperature * adaptation.clamp(-MOST_ADAPTATION, MOST_ADAPTATION).exp()
+        probabilities = (logits / row_temperature).softmax(1)
+        label = logits.argmax(1)
+        is_label = torch.ones_like(conformal_threshold).cumsum(0) - 1 == label[:, None].float()
+
+        if self.score == "top-probability":
+            # Summed from the other classes, as 1 − p rounds every confident row to the same score.
+            signals = probabilities.masked_fill(is_label, 0).sum(1, keepdim=True)
+        ood_score = ((signals - score_centre) * score_weights).sum(1) + excess
+        is_unknown = (ood_score > unknown_threshold) | ood_score.isnan() | ood_score.isinf()
+
+        set_scores = conformal_scores(probabilities, self.set_score)
+        prediction_set = (set_scores <= conformal_threshold) | is_label
+        return (
+            probabilities,
+            label.int(),
+            probabilities.amax(1),
+            ood_score,
+            is_unknown,
+            prediction_set,
+            set_scores,
+        )
+
+    def decide(self, readout: Readout, constants: Constants) -> tuple[Outputs, Floats]:
+        arrays = readout.arrays() | constants.arrays()
+        *outputs, set_scores = (tensor.numpy() for tensor in self(*map(torch.from_numpy, arrays.values())))
+        return Outputs(*outputs), set_scores

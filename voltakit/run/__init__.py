@@ -1,0 +1,1 @@
+"""What a training leaves behind: its folder, and the plan of its rows."""

@@ -1,0 +1,1 @@
+"""Staged writes, the cache, and arrays too large for memory."""
