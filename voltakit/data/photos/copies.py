@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, lru_cache
-from zlib import crc32
+from itertools import product
 
 import numpy as np
 
@@ -14,11 +14,13 @@ SIDE = 16
 SEARCH_WIDTH = 128
 RANKS = (1, 2, 3, 5, 8, 16)  # the neighbours that are tried: the far ones join the parts of a large group
 STRANGER_RANK = 32  # this neighbour shows how alike different photos are thereabouts
-NEAREST_RATIO, FEATURE_RATIO, SKETCH_RATIO = 0.8, 0.6, 0.4  # a neighbour is tried within this share of its distance
-MOST_MISMATCH, MISMATCH_RATIO = 0.2, 0.25  # it holds if under that mismatch, and under that share of the stranger's
+NEAREST_RATIO, FEATURE_RATIO, SKETCH_RATIO = 0.75, 0.6, 0.3  # a neighbour is tried within this share of its distance
+MOST_MISMATCH, MISMATCH_RATIO = 0.2, 0.25  # a pair holds under that mismatch, and under that share of a stranger's
+LONE_RANK, LONE_RATIO, LENIENCE = 5, 0.5, 3  # a pair whose features stand so far apart may be tilted, or a burst
 CROP_PENALTY = 0.02  # among so many crops, one fits a little better by chance
-MOST_FAILURES = 2
+MOST_FAILURES = 2  # bounds the work that one photo can cause
 MOST_COPIES = 64
+PRODUCTS = ((0, 0), (0, 1), (1, 1))  # of a pair of sketches: a variance, the covariance and the other variance
 
 
 def sketch(pixels: Pixels) -> Pixels:
@@ -35,35 +37,35 @@ def find_copies(features: Stored, sketches: Stored) -> Ints:
     if len(features) < 2:
         return np.arange(len(features))
     # Taking the distinct rows in the order of their checksums makes their own order irrelevant.
-    _, rows, places = np.unique(_checksums(features) << 32 | _checksums(sketches), True, True)
+    _, rows, places = np.unique(_checksums(features) + _checksums(sketches), return_index=True, return_inverse=True)
     ranks = np.minimum([*RANKS, STRANGER_RANK], max(2, len(rows) // 3))
-    by_sketch, sketch_distances = nearest(_points(sketches, rows, _spectrum), ranks)
-    by_features, feature_distances = nearest(_points(features, rows, np.asarray), ranks)
+    views = nearest(_points(sketches, rows, _spectrum), ranks), nearest(_points(features, rows, np.asarray), ranks)
 
     def compare(measure: Callable[[Floats, Floats], Floats], pairs: Ints) -> Floats:
         parts = np.array_split(rows[pairs], pairs.shape[1] // 128 + 1, axis=1)
         return np.concatenate([measure(_squares(sketches[one]), _squares(sketches[other])) for one, other in parts])
 
-    groups, failures, limits = np.arange(len(rows)), np.zeros(len(rows), int), np.full(len(rows), np.nan)
-    for step in range(len(RANKS)):
-        for found, distances, ratio in (
-            (by_sketch, sketch_distances, SKETCH_RATIO),
-            (by_features, feature_distances, FEATURE_RATIO if step else NEAREST_RATIO),
-        ):
-            close = distances[:, step] < ratio * distances[:, -1]
-            asking = np.flatnonzero(close & (groups != groups[found[:, step]]) & (failures < MOST_FAILURES))
-            pairs = np.unique(np.sort([asking, found[asking, step]], axis=0), axis=1)
-            mismatch = compare(_cropped_mismatch, pairs)
-            new = np.unique(pairs[(mismatch < MOST_MISMATCH) & np.isnan(limits[pairs])])
-            usual = [compare(_mismatch, np.stack([new, strangers[new, -1]])) for strangers in (by_sketch, by_features)]
-            limits[new] = np.minimum(MOST_MISMATCH, MISMATCH_RATIO * np.min(usual, axis=0))
-            holds = mismatch < limits[pairs].min(0)
-            failures[pairs[:, ~holds]] += 1
-            links = groups[pairs[:, holds]]
-            joined = components(len(rows), *links)
-            groups = components(len(rows), *links[:, np.bincount(joined[groups])[joined[links[0]]] <= MOST_COPIES])[
-                groups
-            ]
+    groups: Ints = np.arange(len(rows))
+    failures, limits = np.zeros(len(rows), int), np.full(len(rows), np.nan)
+    for step, by_features in product(range(len(RANKS)), (False, True)):
+        found, distances = views[by_features]
+        ratio = (FEATURE_RATIO if step else NEAREST_RATIO) if by_features else SKETCH_RATIO
+        close = (distances[:, step] < ratio * distances[:, -1]) & (failures < MOST_FAILURES)
+        asking = np.flatnonzero(close & (groups != groups[found[:, step]]))
+        pairs, once = np.unique(np.sort([asking, found[asking, step]], axis=0), return_index=True, axis=1)
+        lone = distances[asking[once], step] < LONE_RATIO * distances[pairs, RANKS.index(LONE_RANK)].min(0)
+        mismatch = compare(_cropped_mismatch, pairs) / np.where(lone & by_features, LENIENCE, 1)
+
+        new = np.unique(pairs[(mismatch < MOST_MISMATCH) & np.isnan(limits[pairs])])
+        usual = np.min([compare(_mismatch, np.stack([new, neighbours[new, -1]])) for neighbours, _ in views], axis=0)
+        limits[new] = np.minimum(MOST_MISMATCH, MISMATCH_RATIO * usual)
+        holds = mismatch < limits[pairs].min(0)
+        failures[pairs[:, ~holds]] += 1
+
+        links = groups[pairs[:, holds]]
+        joined = components(len(rows), *links)
+        small = np.bincount(joined[groups])[joined[links[0]]] <= MOST_COPIES  # or a film would chain into one group
+        groups = components(len(rows), *links[:, small])[groups]
     return groups[places]
 
 
@@ -76,7 +78,8 @@ def components(count: int, first: Ints, second: Ints) -> Ints:
 
 
 def _checksums(array: Stored) -> Ints:
-    return np.array([crc32(row.tobytes()) for part in pieces(array) for row in array[part]], np.uint64)
+    words = (np.ascontiguousarray(array[part]).view(np.uint32) for part in pieces(array))
+    return np.concatenate([w @ np.random.default_rng(0).integers(2**64, size=w.shape[1], dtype="u8") for w in words])
 
 
 def _points(array: Stored, rows: Ints, describe: Callable[[Floats], Floats]) -> Floats:
@@ -108,40 +111,38 @@ def _mismatch(first: Floats, second: Floats) -> Floats:
 
 
 def _cropped_mismatch(first: Floats, second: Floats) -> Floats:
-    """The same once both are cropped to what they share, which is sought along each axis in turn."""
+    """The same once both are cropped to what they share, which is sought along each axis in turn, ever more finely."""
     mismatch = _mismatch(first, second)
     doubtful = mismatch > CROP_PENALTY
-    first, second = first[doubtful], second[doubtful]
-    crops, other_crops, (shared, own, others) = _croppings()
-    one, other = crops[len(crops) // 4] @ first, crops[len(crops) // 4] @ second
-    for _ in range(4):
-        covariance, *variances = (
-            (left.mT.copy() @ right).reshape(-1, SIDE**2) @ slopes
-            for left, right, slopes in ((one, other, shared), (one, one, own), (other, other, others))
-        )
-        best = (covariance / np.sqrt(np.abs(variances[0] * variances[1]) + 1)).argmax(1)
-        first, second, last = first.mT.copy(), second.mT.copy(), (one, other)
-        one, other = crops[best] @ first, other_crops[best] @ second
-    aligned = np.einsum("nij,nij->n", _detail(last[0] @ crops[best].mT), _detail(last[1] @ other_crops[best].mT))
-    mismatch[doubtful] = np.minimum(mismatch[doubtful], 1 - aligned + CROP_PENALTY)
+    sketches = np.stack([first[doubtful], second[doubtful]])
+    cropped = _resampling(np.zeros(1), np.ones(1)) @ sketches
+    for steps in (4, 4, 9, 9):
+        (crops, slopes), lines = _croppings(steps), cropped.mT.copy()
+        own, shared, other = ((lines[a] @ cropped[b]).reshape(-1, SIDE**2) @ slopes[a + b] for a, b in PRODUCTS)
+        best = crops[:, (shared / np.sqrt(np.abs(own * other) + 1)).argmax(1)]
+        sketches = sketches.mT.copy()
+        cropped = best @ sketches
+    fit = np.einsum("nij,nij->n", *map(_detail, best @ lines))
+    mismatch[doubtful] = np.minimum(mismatch[doubtful], 1 - fit + CROP_PENALTY)
     return mismatch
 
 
 @cache
-def _croppings() -> tuple[Floats, Floats, list[Floats]]:
+def _croppings(steps: int) -> tuple[Floats, list[Floats]]:
     """For each way that two crops may overlap along an axis, mirrored or not: the matrices that take the overlap from
-    each, and those that give the covariance and variances of its slopes from the products of two sketches' lines."""
-    shifts = np.array([(start, end) for start in range(-9, 10) for end in range(-9, 10) if abs(start + end) < 10]) / 30
-    crops, others = (_resampling(cut[:, :1], 1 - cut.sum(1)[:, None]) for cut in (shifts.clip(0), (-shifts).clip(0)))
-    crops, others = np.vstack([crops, crops]), np.vstack([others, others[:, :, ::-1]])
-    one, other = np.diff(crops, axis=1), np.diff(others, axis=1)
-    return crops, others, [(a.mT @ b).reshape(len(a), -1).T for a, b in ((one, other), (one, one), (other, other))]
+    each, and those that turn the products of two sketches' lines into the products of the overlaps' slopes."""
+    shifts = np.array([ends for ends in product(range(-steps, steps + 1), repeat=2) if abs(sum(ends)) <= steps])
+    cuts = np.stack([shifts, -shifts]).clip(0) * 0.3 / steps
+    one, other = _resampling(cuts[..., :1], 1 - cuts.sum(2, keepdims=True))
+    crops = np.stack([np.vstack([one, one]), np.vstack([other, other[:, :, ::-1]])])
+    slopes = np.diff(crops, axis=2)
+    return crops, [(slopes[a].mT @ slopes[b]).reshape(-1, SIDE**2).T.copy() for a, b in PRODUCTS]
 
 
 def _resampling(start: Floats, length: Floats) -> Floats:
     places = (start + length * (np.arange(14) + 0.5) / 14)[..., None]
     weights = np.exp(-((((np.arange(SIDE) + 0.5) / SIDE - places) * 18 / length[..., None]) ** 2))
-    return np.asarray(weights / weights.sum(2, keepdims=True), np.float32)
+    return np.asarray(weights / weights.sum(-1, keepdims=True), np.float32)
 
 
 @lru_cache(1024)

@@ -1,14 +1,17 @@
 """The usual naming schemes for versions of one photo."""
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import takewhile
 
 MOST_VERSIONS = 50  # a name shared more widely belongs to a series of different photos
 MOST_NUMBERED = 3  # likewise for `NAME (1)`, which is also how files are renamed in bulk
-CHANGE = r"aug(?:mented)?|[hv]?flip(?:ped)?|mirror(?:ed)?|rot(?:ated?)?|crop(?:ped)?|bright(?:ness)?|resized|edited"
-PREFIX = re.compile(rf"^(?:copy (?:\(\d+\) )?of |(?:{CHANGE})(?:_?\d+)?_|\d+img_\d+_(?=burst\d))")
+CHANGE = (
+    r"aug(?:mented)?|[hv]?flip(?:ped)?|mirror(?:ed)?|crop(?:ped)?|bright(?:ness)?|resized|edited|rotated?"
+    r"|rot(?=\d\d|_(?:90|180|270))"  # `black_rot_7` is a leaf
+)
+PREFIX = re.compile(rf"^(?:copy (?:\(\d+\) )?of |aug_?\d+_|(?:{CHANGE})_(?!\d+_)|\d+img_\d+_(?=burst\d))")
 SUFFIX = re.compile(
     rf"[ ._-](?:(?:- )?copy(?: ?\d+| \(\d+\))?|\((?:another )?copy(?: \d+)?\)|(?:{CHANGE})(?:[_-]?\d+|_[hv]|_lr)?"
     r"|\d{2,4}x\d{2,4}|burst\d{1,4}|(?:(?:jpe?g|png|bmp|webp)\.)?rf\.[0-9a-z]{6,})$|(?<=\d)_cover$"
@@ -22,11 +25,11 @@ NOT_A_CLASS = {"", "train", "training", "val", "valid", "validation", "test", "t
 def original_names(paths: Sequence[str]) -> list[str]:
     """For each path, a key that it shares with the other versions of its photo, or "" if its name shows none."""
     places = [path.lower().replace("\\", "/").rpartition("/") for path in paths]
-    folders = {folder for folder, _, _ in places}
-    root = len(os.path.commonprefix([f"{folder}/" for folder in folders]).rpartition("/")[0])
+    folders = {folder: folder.split("/") for folder in {folder for folder, _, _ in places}}
+    root = len(list(takewhile(lambda parts: len(set(parts)) == 1, zip(*folders.values(), strict=False))))
     # Versions may lie in different splits, but the same name in another class is another photo.
-    classes = {f: "/".join(part for part in f[root:].split("/") if part not in NOT_A_CLASS) for f in folders}
-    stems = ["" if ":" in name[-12:] else name.rpartition(".")[0] for _, _, name in places]
+    classes = {f: next((p for p in parts[root:][::-1] if p not in NOT_A_CLASS), "") for f, parts in folders.items()}
+    stems = [stem if ":" not in ending else "" for stem, _, ending in (name.rpartition(".") for _, _, name in places)]
     families = defaultdict[tuple[str, str], list[int]](list)
     for row, stem in enumerate(stems):
         families[classes[places[row][0]], _unmarked(stem)].append(row)
@@ -45,7 +48,7 @@ def original_names(paths: Sequence[str]) -> list[str]:
             # One file name in two splits shows that each split numbers its photos afresh.
             afresh = len({places[row][2] for row in rows}) < len(rows)
             for row in rows:
-                keys[row] = f"{places[row][0][root:] if afresh else label}/{name}"
+                keys[row] = f"{'/'.join(folders[places[row][0]][root:]) if afresh else label}/{name}"
     return keys
 
 

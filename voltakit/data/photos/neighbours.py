@@ -12,7 +12,7 @@ CELLS_PER_ROW = 3
 
 def nearest(points: Floats, ranks: Ints) -> tuple[Ints, Floats]:
     """For each row of unit length, its neighbours of those ranks (1 is the nearest), and their distances."""
-    found, distances = (np.zeros((len(points), len(ranks)), dtype) for dtype in (np.int32, np.float32))
+    found, distances = np.zeros((len(points), len(ranks)), "i4"), np.zeros((len(points), len(ranks)), "f4")
     for members, at_home in _cells(points):
         cell, kept = points[members].astype(np.float32), np.minimum(ranks, len(members) - 1)
         for queries in np.array_split(at_home, len(at_home) // 256 + 1):
@@ -51,7 +51,7 @@ def _cells(points: Floats) -> Iterator[tuple[Ints, Ints]]:
 
 
 def _nearest_centres(points: Floats, centres: Floats) -> tuple[Ints, Floats]:
-    cells, closeness = (np.zeros((CELLS_PER_ROW, len(points)), dtype) for dtype in (np.int32, np.float32))
+    cells, closeness = np.zeros((CELLS_PER_ROW, len(points)), "i4"), np.zeros((CELLS_PER_ROW, len(points)), "f4")
     for start in range(0, len(points), 512):
         rows = slice(start, start + 512)
         scores = points[rows].astype(np.float32) @ centres.T
