@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from voltakit.data.photos import copies, neighbours
+from voltakit.data.photos import neighbours
 from voltakit.data.photos.copies import components, find_copies, sketch
 from voltakit.data.photos.copy_names import original_names
 from voltakit.storage.spool import Spool
@@ -104,7 +104,7 @@ def test_a_slow_film_does_not_chain_into_one_group(rng):
     weights = np.maximum(0, 1 - np.abs(np.linspace(0, 11, 400)[:, None] - np.arange(12)))
     frames = np.tensordot(weights, scenes, 1).astype(np.uint8)
     sizes = np.bincount(find_copies((weights @ centres).astype(np.float32), sketches(frames)))
-    assert 1 < sizes.max() <= copies.MOST_COPIES
+    assert 1 < sizes.max() <= 64
 
 
 def test_any_number_of_exact_duplicates_is_one_group(rng):
