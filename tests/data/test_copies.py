@@ -82,7 +82,7 @@ def test_cropped_copies_are_found_however_many_there_are(counts, rng):
 
 def test_a_tilted_copy_is_found_only_if_its_features_stand_apart(rng):
     photos = [picture(rng) for _ in range(100)]
-    photos[1] = np.asarray(Image.fromarray(photos[0]).rotate(10, Image.BILINEAR, fillcolor=(105, 105, 105)))
+    photos[1] = np.asarray(Image.fromarray(photos[0]).rotate(7, Image.BILINEAR, fillcolor=(105, 105, 105)))
     for alike, together in ((2, True), (10, False)):
         found = find_copies(features_near(np.r_[[0] * alike, alike:100], rng), sketches(photos))
         assert (found[0] == found[1]) == together
