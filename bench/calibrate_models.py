@@ -26,7 +26,7 @@ from timm.data import ImageNetInfo
 
 import voltakit
 from voltakit.data.load import load_dataset
-from voltakit.foreign.head import IMAGENET_MEAN, IMAGENET_STD
+from voltakit.foreign.options import IMAGENET_MEAN, IMAGENET_STD
 from voltakit.runtime.providers import open_session
 from voltakit.targets.onnx.walk import cut, floats
 

@@ -16,7 +16,8 @@ import numpy as np
 import psutil
 
 from voltakit.data.load import load_dataset
-from voltakit.runtime.outputs import OUTPUT_NAMES, Outputs
+from voltakit.runtime.contract import CONTRACT
+from voltakit.runtime.outputs import Outputs
 from voltakit.runtime.threads import usable_cores
 from voltakit.storage.cache import cache_folder
 
@@ -71,7 +72,7 @@ def plain_outputs(model: Path, source: Path) -> tuple[Outputs, np.ndarray | None
 
     def answer(start: int) -> Outputs:
         pictures = [dataset.inputs.read(index) for index in range(start, min(start + step, len(dataset)))]
-        return Outputs(*session.run(OUTPUT_NAMES, {"image": np.stack(pictures)}))
+        return Outputs(*session.run(CONTRACT.outputs, {"image": np.stack(pictures)}))
 
     step = 4 if source.suffix == ".npz" else 1
     with ThreadPoolExecutor(usable_cores()) as pool:

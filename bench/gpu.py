@@ -20,14 +20,15 @@ from safetensors.torch import save_file
 import voltakit
 from voltakit.data.load import load_dataset
 from voltakit.data.splits import split_rows
-from voltakit.features.engines import fastest_engine
 from voltakit.features.extraction import extract
 from voltakit.methods.volta import Volta
 from voltakit.model.backbones import load_backbone
 from voltakit.report.terminal import print_table
+from voltakit.run.plan import Plan
 from voltakit.runtime.providers import resolve_provider
 from voltakit.runtime.threads import usable_cores
-from voltakit.training.heads import Problem
+from voltakit.training.extraction import fastest_engine
+from voltakit.training.heads import EMBEDDING_RECIPES, make_trainers
 
 DEVICE = sys.argv[1] if len(sys.argv) > 1 else "cuda"
 PHOTOS, ROWS, CALLS = (4000, 50_000, 200) if DEVICE == "cuda" else (60, 2000, 2)
@@ -63,9 +64,10 @@ def extraction(work: Path, network: torch.nn.Module) -> None:
 def head_training() -> None:
     features, labels = torch.randn(ROWS, 512), torch.arange(ROWS) % 10
     split = split_rows(labels.numpy(), np.arange(ROWS), None, 0)
-    problem, fitted = Problem(features.numpy(), labels.numpy(), 10, None, split), torch.from_numpy(split.roles == 0)
+    plan = Plan(tuple("0123456789"), None, None, labels.numpy(), np.arange(ROWS), split, features=features.numpy())
+    fitted = torch.from_numpy(split.roles == 0)
     entrants = {
-        "voltakit": lambda: problem.trainers(problem.recipes()[0], 0, torch.device(DEVICE))[0].trained(Volta).cpu(),
+        "voltakit": lambda: make_trainers(plan, EMBEDDING_RECIPES[0], 0, torch.device(DEVICE))[0].trained(Volta).cpu(),
         "plain loop": lambda: peers.train_head(features[fitted], labels[fitted], DEVICE).cpu(),
     }
     show(f"Training a head on {int(fitted.sum()):,} rows", race(entrants, rounds=3))

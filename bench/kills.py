@@ -16,7 +16,7 @@ import voltakit
 from voltakit.features import extraction
 from voltakit.run.folder import Run
 from voltakit.storage.cache import cache_folder
-from voltakit.training.weights import Trained
+from voltakit.training.classifiers import load_classifier
 from voltakit.workflows.compare import compare
 from voltakit.workflows.export import export
 from voltakit.workflows.train import train
@@ -53,8 +53,7 @@ def visible(folder: Path, pattern: str) -> list[Path]:
 
 def check_all(work: Path) -> None:
     for folder in work.glob("runs/[!.]*"):
-        Run.open(folder).rows()
-        Trained.load(Run.open(folder))
+        load_classifier(Run.open(folder))
     for model in visible(work, "model.onnx"):
         assert np.isfinite(voltakit.Predictor(model)(np.zeros((1, 8, 8, 3), np.uint8)).probabilities).all()
     stored = []

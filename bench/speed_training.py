@@ -16,7 +16,6 @@ from PIL import Image
 import voltakit
 from voltakit.calibration.temperature import fit_temperature
 from voltakit.data.load import load_dataset
-from voltakit.features.engines import fastest_engine
 from voltakit.features.extraction import extract
 from voltakit.methods import ensemble
 from voltakit.methods.registry import METHODS
@@ -24,11 +23,12 @@ from voltakit.methods.softmax import Softmax
 from voltakit.model import network
 from voltakit.model.backbones import load_backbone
 from voltakit.run.folder import Run
+from voltakit.run.planning import make_plan, open_sources
 from voltakit.runtime.threads import usable_cores
-from voltakit.training.heads import Heads
+from voltakit.training.classifiers import load_classifier
+from voltakit.training.extraction import fastest_engine
+from voltakit.training.heads import EMBEDDING_RECIPES, make_trainers, train_heads
 from voltakit.training.loop import Minibatch, Trainer
-from voltakit.training.planning import open_sources, prepare
-from voltakit.training.weights import Trained
 
 CPU = torch.device("cpu")
 LARGE_PHOTOS, FILES = 200, 20_000
@@ -61,9 +61,9 @@ def extraction(data: Path, work: Path) -> None:
     publish("performance.md", "extraction", ["Images a second, cold", "voltakit", "DataLoader", "Gain"], rows)
 
     run = voltakit.train(data / "flowers", backbone="paper", out=work / "run").run
-    trained, full = Trained.load(Run.open(run)), plain_outputs(voltakit.export(run).path, work / "large")[0]
+    trained, full = load_classifier(Run.open(run)), plain_outputs(voltakit.export(run).path, work / "large")[0]
     scaled = extract(load_dataset(work / "large").inputs, fastest_engine(trained.backbone, CPU)).features
-    same = (trained.heads.shipped.read(scaled).logits.argmax(1) == full.label).sum()
+    same = (trained.heads[0].read(scaled).logits.argmax(1) == full.label).sum()
     with cold_cache():
         _, peak = run_command(*VOLTAKIT, "train", work / "large", "--out", work / "large-run")
     header = ["12-megapixel JPEGs", "Same label as the file gives at full size", "Peak memory of `train`"]
@@ -74,7 +74,7 @@ def warm(data: Path, work: Path) -> None:
     rows = []
     for backbone in ("paper", "balanced"):
         sources = [data / "cifar10-train.npz", "--test", data / "cifar10-test.npz", "--backbone", backbone]
-        prepare(open_sources(sources[0], sources[2], None, None), load_backbone(backbone), CPU)
+        make_plan(open_sources(sources[0], sources[2], None, None), fastest_engine(load_backbone(backbone), CPU), 0)
         taken, peak = run_command(*VOLTAKIT, "train", *sources, cwd=work)
         rows.append([f"`{backbone}`", f"{taken:.1f}", f"{peak:.2f}"])
     publish("performance.md", "warm", ["`train` on CIFAR-10, warm cache", "Seconds", "Peak GB"], rows)
@@ -118,8 +118,8 @@ class PlainTrainer(Trainer):
 def methods(data: Path, work: Path) -> None:
     """One seed: each further one repeats the same work on both sides."""
     sources = open_sources(data / "cifar10-train.npz", data / "cifar10-test.npz", None, None)
-    problem = prepare(sources, load_backbone("paper"), CPU).problem(seed=0)
-    (shared,) = problem.trainers(problem.recipes()[0], 0, CPU)
+    plan = make_plan(sources, fastest_engine(load_backbone("paper"), CPU), seed=0)
+    (shared,) = make_trainers(plan, EMBEDDING_RECIPES[0], 0, CPU)
 
     def plain_ensemble(self, trainer):
         seeds = (PlainTrainer(**vars(trainer) | {"seed": seed, "networks": {}}) for seed in range(ensemble.MEMBERS))
@@ -130,7 +130,7 @@ def methods(data: Path, work: Path) -> None:
         for method in METHODS.values():
             trainer = trainer_for()
             total += seconds(partial(trainer.trained, method.build))
-            held_out = Heads.train(method.build, [trainer], joined=False).validate(problem)
+            held_out = plan.evidence([train_heads(method.build, [trainer], joined=False)[0].read])
             logits = held_out.readout.logits / fit_temperature(held_out.readout.logits, held_out.labels).temperature
             nlls.append(float(torch.nn.functional.cross_entropy(*map(torch.from_numpy, (logits, held_out.labels)))))
         return [total, float(np.mean(nlls))]

@@ -12,14 +12,15 @@ from torch import nn
 from torch.nn import functional
 
 import voltakit
-from voltakit.evaluation.results import by_severity
-from voltakit.evaluation.trials import SIGNIFICANCE
+from voltakit.data.splits import Role
+from voltakit.evaluation.results import SIGNIFICANCE, by_severity
 from voltakit.methods.registry import Method
 from voltakit.methods.softmax import Softmax
 from voltakit.methods.volta import Volta
 from voltakit.model.backbones import load_backbone
 from voltakit.model.network import Network
-from voltakit.training.planning import open_sources, prepare
+from voltakit.run.planning import make_plan, open_sources
+from voltakit.training.extraction import fastest_engine
 
 SHIFT_ROWS = 100
 AUXILIARY_WEIGHT = 0.1
@@ -138,12 +139,11 @@ def ablations(data: Path, work: Path) -> None:
 
 
 def tiny_imagenet(data: Path, work: Path) -> None:
-    prepared = prepare(
-        open_sources(data / "tiny-imagenet-200", None, None, None), load_backbone("paper"), torch.device("cpu")
-    )
+    engine = fastest_engine(load_backbone("paper"), torch.device("cpu"))
+    plan = make_plan(open_sources(data / "tiny-imagenet-200", None, None, None), engine, seed=0)
     for part in ("train", "test"):
-        rows = prepared.parts == part
-        np.savez(work / f"{part}.npz", features=prepared.features[rows], labels=prepared.labels[rows])
+        rows = (plan.split.roles == Role.TEST) == (part == "test")
+        np.savez(work / f"{part}.npz", features=plan.features[rows], labels=plan.labels[rows])
     comparison = voltakit.compare(
         work / "train.npz", test=work / "test.npz", shift="generated", shift_rows=500, timing=False
     )

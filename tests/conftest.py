@@ -6,7 +6,7 @@ os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # spinning threads crawl on
 os.environ["HF_HUB_OFFLINE"] = "1"
 
 import pytest
-from samples import BACKBONE, write_photos, write_table
+from samples import BACKBONE, photo, write_photos, write_table
 
 import voltakit
 
@@ -32,16 +32,25 @@ def empty_cache(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
+@pytest.fixture
+def few_folds(monkeypatch):
+    monkeypatch.setattr("voltakit.data.splits.TEN_FOLDS_BELOW", 0)
+
+
 @pytest.fixture(scope="session")
 def backbone(tmp_path_factory):
-    """Arguments that choose a tiny backbone with random weights."""
+    """Arguments that choose a tiny backbone with random weights, whose norms have seen photos as trained ones have."""
+    import numpy as np
     import timm
     import torch
     from safetensors.torch import save_file
 
     torch.manual_seed(0)
     weights = tmp_path_factory.mktemp("weights") / "tiny.safetensors"
-    save_file(timm.create_model(BACKBONE.partition("@")[0], zero_init_last=False).state_dict(), weights)
+    network, rng = timm.create_model(BACKBONE.partition("@")[0], zero_init_last=False), np.random.default_rng(0)
+    pixels = torch.from_numpy(np.stack([photo(colour, rng)[:32, :32] for colour in rng.uniform(40, 215, (256, 3))]))
+    torch.optim.swa_utils.update_bn([pixels.permute(0, 3, 1, 2) / 127.5 - 1], network)
+    save_file(network.state_dict(), weights)
     return {"backbone": BACKBONE, "weights": weights}
 
 

@@ -3,10 +3,12 @@
 import csv
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
+RELEASED = Path(__file__).parent / "released" / "format-1"
 BACKBONE = "test_resnet.r160_in1k@32"
 COLOURS = {"blue": (60, 90, 170), "green": (70, 150, 90), "red": (170, 80, 70)}
 

@@ -124,7 +124,7 @@ def test_classes_are_matched_by_name_and_an_extra_one_is_unfamiliar(measured, ph
 
 
 def test_rows_that_were_trained_on_are_left_out(table_onnx, table, caplog):
-    rows = find_run(table_onnx.parent).rows()
+    rows = find_run(table_onnx.parent).plan
     tested = rows.digests[rows.split.roles == rows.split.roles.max()]
     found = measure(table_onnx, data=table)
     assert set(found.scored.inputs.digests()) == set(tested)

@@ -15,15 +15,17 @@ from torch import nn
 
 import voltakit
 from voltakit import VoltakitError
-from voltakit.calibration.fitting import CONSTANT_NAMES, READOUT_NAMES
+from voltakit.calibration.evidence import Evidence
 from voltakit.data.load import load_dataset
-from voltakit.data.splits import Role
+from voltakit.data.splits import WITH_DISTANCES, Role, split_rows
 from voltakit.foreign.classes import name_classes, near_chance, warn_of_mix_ups
-from voltakit.foreign.graph import Feed
-from voltakit.foreign.head import Habits, Preprocess, WrappedHead
+from voltakit.foreign.head import WrappedHead
+from voltakit.foreign.options import WrapOptions
+from voltakit.foreign.taps import Tapped
+from voltakit.model.preprocessing import Preprocessing
+from voltakit.model.specs import InputSpec
+from voltakit.runtime.contract import CONTRACT
 from voltakit.targets.registry import open_model
-from voltakit.workflows import calibrate_wrap
-from voltakit.workflows.calibrate_rows import Answered, assign_roles
 
 SHARPNESS = 12  # the calibrated sharpness is about 1
 
@@ -56,7 +58,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def wrapped(folder):
-    return voltakit.calibrate(folder / "theirs.onnx", folder / "held.npz", out=folder / "wrapped.onnx")
+    return voltakit.calibrate(folder / "theirs.onnx", folder / "held.npz", out=folder / "wrapped.onnx", coverage=0.95)
 
 
 def test_an_overconfident_model_keeps_its_labels_and_its_promises_on_new_data(wrapped):
@@ -71,7 +73,8 @@ def test_an_overconfident_model_keeps_its_labels_and_its_promises_on_new_data(wr
     outputs = model(images)
     np.testing.assert_array_equal(outputs.label, their_labels(images))
     assert outputs.confidence.mean() == pytest.approx((outputs.label == labels).mean(), abs=0.04)
-    assert outputs.prediction_set[np.arange(4000), labels].mean() == pytest.approx(0.9, abs=0.035)
+    assert (outputs.label == labels).mean() < 0.85  # so the label alone is far from the coverage
+    assert outputs.prediction_set[np.arange(4000), labels].mean() == pytest.approx(0.95, abs=0.025)
     assert outputs.is_unknown.mean() == pytest.approx(0.05, abs=0.025)
     static = 255 * np.random.default_rng(0).integers(0, 2, (50, SIDE, SIDE, 3), np.uint8)
     assert model(static).is_unknown.mean() > 0.9
@@ -82,8 +85,8 @@ def test_the_wrapped_file_keeps_the_contract_of_an_exported_one(wrapped):
     model = onnx.load_from_string(content)
     onnx.checker.check_model(model, full_check=True)
     assert (model.ir_version, [(entry.domain, entry.version) for entry in model.opset_import]) == (10, [("", 18)])
-    assert {*READOUT_NAMES, "embedding", "set_scores"} <= {name for step in model.graph.node for name in step.output}
-    assert set(CONSTANT_NAMES) <= {tensor.name for tensor in model.graph.initializer}
+    assert {*CONTRACT.readout, *CONTRACT.inner} <= {name for step in model.graph.node for name in step.output}
+    assert set(CONTRACT.constants) <= {tensor.name for tensor in model.graph.initializer}
     assert not [text for text in ("someone", sys.prefix, str(wrapped.path.parent)) if text.encode() in content]
     session = ort.InferenceSession(content, providers=["CPUExecutionProvider"])
     for shape in [(1, 1, 1), (2, 90, 41), (7, 17, 300)]:
@@ -101,12 +104,12 @@ def test_refitting_follows_drift_without_torch(wrapped, tmp_path):
     old, model = voltakit.Predictor(wrapped.path)(images), voltakit.Predictor(out)
     new = model(images)
     np.testing.assert_array_equal(new.label, old.label)
-    assert old.prediction_set[np.arange(4000), labels].mean() < 0.83
-    assert new.prediction_set[np.arange(4000), labels].mean() == pytest.approx(0.9, abs=0.035)
+    assert old.prediction_set[np.arange(4000), labels].mean() < 0.88
+    assert new.prediction_set[np.arange(4000), labels].mean() == pytest.approx(0.95, abs=0.025)
     assert new.is_unknown.mean() == pytest.approx(0.2, abs=0.04)
     assert model.metadata.temperature > wrapped.metadata.temperature
-    kept = voltakit.calibrate(out, data, out=tmp_path / "third.onnx").metadata.calibration
-    assert (kept["keep"], kept["distance_rows"]) == (0.8, wrapped.metadata.calibration["distance_rows"])
+    kept = voltakit.calibrate(out, data, out=tmp_path / "third.onnx").metadata
+    assert (kept.calibration["keep"], kept.fitted_on.weights) == (0.8, wrapped.metadata.fitted_on.weights)
 
 
 def test_refitting_leaves_out_the_rows_that_the_distances_were_fitted_on(wrapped, folder, tmp_path):
@@ -116,14 +119,17 @@ def test_refitting_leaves_out_the_rows_that_the_distances_were_fitted_on(wrapped
 
 def test_an_exported_table_is_refitted_and_bench_stays_honest(table_onnx, table, tmp_path):
     old = voltakit.Predictor(table_onnx).metadata
-    fresh = voltakit.calibrate(table_onnx, write_table(tmp_path / "new.csv", 1500, seed=5), out=tmp_path / "a.onnx")
+    new = write_table(tmp_path / "new.csv", 3000, seed=5)
+    fresh = voltakit.calibrate(table_onnx, new, out=tmp_path / "a.onnx", coverage=0.98)
     assert fresh.metadata.run_id == old.run_id
     assert fresh.metadata.thresholds != old.thresholds
-    assert fresh.after.coverage == pytest.approx(0.9, abs=0.06)
+    assert fresh.after.accuracy < 0.93
+    assert fresh.after.coverage == pytest.approx(0.98, abs=0.015)
     # Of the training table only the run's test rows are unseen, and once fitted on they test nothing.
     reused = voltakit.calibrate(table_onnx, table, out=tmp_path / "a.onnx")
     assert reused.rows["thresholds"] + reused.rows["test"] < 0.2 * 600
-    assert reused.metadata.run_id is None
+    assert reused.metadata.fitted_on.test_rows
+    assert not fresh.metadata.fitted_on.test_rows
     assert reused.metadata.calibration["guarantee"] == "approximate"
 
 
@@ -178,12 +184,10 @@ def test_no_file_is_left_near_chance_or_with_changed_labels(folder, tmp_path, mo
     with pytest.raises(VoltakitError, match=r"near chance.*--mean"):
         attempt(mean=[0, 1, 1], std=0.1)
 
-    def write_another(classifier, *rest, write=calibrate_wrap.write_torchscript):
-        classifier.backbone.preprocess.shift[0, 0] += 2
-        write(classifier, *rest)
-        classifier.backbone.preprocess.shift[0, 0] -= 2
+    def misread(self, pixels, tap=Tapped.tap):
+        return tap(self, pixels + torch.tensor([2.0, 0, 0]).view(1, 3, 1, 1))
 
-    monkeypatch.setattr(calibrate_wrap, "write_torchscript", write_another)
+    monkeypatch.setattr(Tapped, "tap", misread)
     with pytest.raises(VoltakitError, match="changed the model's label"):
         attempt()
     assert not list((tmp_path / "out").iterdir())
@@ -197,7 +201,7 @@ def test_nothing_of_the_users_is_replaced(wrapped, folder, tmp_path):
         (theirs, tmp_path / "link.onnx", "would replace the model"),
         (wrapped.path, wrapped.path, "would replace the model"),
         (wrapped.path, theirs, "did not write it"),
-        (theirs, folder / "held.npz", "ends in .onnx"),
+        (theirs, folder / "held.npz", "end in .onnx"),
     ]:
         with pytest.raises(VoltakitError, match=message):
             voltakit.calibrate(model, folder / "held.npz", out=out)
@@ -221,26 +225,27 @@ def test_a_bad_option_is_explained(options, message, folder, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("feed", "crop", "box"),
+    ("spec", "crop", "box"),
     [
-        (Feed(16, 16), 0.8, (36, 12, 132, 108)),
-        (Feed(16, 16, channels_last=True, dtype="uint8"), None, (0, 0, 168, 120)),
-        (Feed(10, 20, channels=1), 1.0, (0, 18, 168, 102)),
+        (InputSpec(16, 16), 0.8, (36, 12, 132, 108)),
+        (InputSpec(16, 16, channels_last=True, dtype="uint8"), None, (0, 0, 168, 120)),
+        (InputSpec(10, 20, channels=1), 1.0, (0, 18, 168, 102)),
     ],
 )
-def test_preprocessing_matches_pillow(feed, crop, box):
+def test_preprocessing_matches_pillow(spec, crop, box):
     image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (10, 14, 3), np.uint8)).resize((168, 120))
-    wanted = image.crop(box).resize((feed.width, feed.height), Image.Resampling.BILINEAR)
-    wanted = np.array(wanted.convert("L"))[..., None] if feed.channels == 1 else np.array(wanted)[..., ::-1]
-    found = Preprocess(feed, Habits((0,), (1 / 255,), crop, "bilinear", bgr=True))(torch.tensor(np.array(image))[None])
-    assert list(found.shape) == feed.shape(1)
-    np.testing.assert_allclose(found[0].float() if feed.channels_last else found[0].permute(1, 2, 0), wanted, atol=1.5)
+    wanted = image.crop(box).resize((spec.width, spec.height), Image.Resampling.BILINEAR)
+    wanted = np.array(wanted.convert("L"))[..., None] if spec.channels == 1 else np.array(wanted)[..., ::-1]
+    spec = WrapOptions(0, 1 / 255, crop=crop, bgr=True).completing(spec)
+    found = Preprocessing(spec)(torch.tensor(np.array(image))[None])
+    assert list(found.shape) == spec.shape(1)
+    np.testing.assert_allclose(found[0].float() if spec.channels_last else found[0].permute(1, 2, 0), wanted, atol=1.5)
 
 
 @pytest.mark.parametrize("rows", [60, 900, 5000])
 def test_copies_share_a_role_and_the_figures_have_rows_of_their_own(rows):
     units = np.random.default_rng(rows).integers(0, rows, rows)
-    split = assign_roles(Answered(None, units % 5, units, []), [Role.FIT, Role.TUNE, Role.CALIBRATE], seed=0)
+    split = split_rows(units % 5, units, None, 0, WITH_DISTANCES)
     assert len(np.unique(np.column_stack([units, split.roles, split.folds]), axis=0)) == len(np.unique(units))
     assert (split.roles == Role.TEST).mean() == pytest.approx(0.25, abs=0.08)
     assert not np.intersect1d(split.held_out(), split.rows(Role.TEST)).size
@@ -250,17 +255,20 @@ def test_copies_share_a_role_and_the_figures_have_rows_of_their_own(rows):
 def test_cross_fitted_distances_are_like_those_of_new_rows():
     rng = np.random.default_rng(0)
     features, labels = rng.normal(size=(200, 2 + 256)).astype(np.float32), rng.integers(0, 2, 200)
-    split = assign_roles(Answered(None, labels, np.arange(200), []), [Role.FIT, Role.TUNE], seed=0)
+    split = split_rows(labels, np.arange(200), None, 0, WITH_DISTANCES)
     fitting, tested = split.rows(Role.FIT), split.rows(Role.TEST)
-    head = WrappedHead(2).fitted(features[fitting], labels[fitting])
-    distances = calibrate_wrap._cross_read(head, features, labels, split).signals[:, 1]
-    assert distances[fitting].mean() == pytest.approx(distances[tested].mean(), abs=0.1)
-    assert head.read(features[fitting]).signals[:, 1].mean() < distances[tested].mean() - 0.5
+    heads = [
+        WrappedHead(2, 258).fitted(features[rows], labels[rows], len(fitting)).read for rows in split.fitting_rows()
+    ]
+    new = heads[0](features[tested]).signals[:, 1].mean()
+    evidence = Evidence.gather(heads, features, labels, np.arange(200), split)
+    assert evidence.readout.signals[:, 1].mean() == pytest.approx(new, abs=0.1)
+    assert heads[0](features[fitting]).signals[:, 1].mean() < new - 0.5
 
 
 def test_one_logit_is_the_log_odds_of_the_second_class():
     odds = np.array([[-3], [0.5]], np.float32)
-    probabilities = torch.from_numpy(WrappedHead(1).read(odds).logits).softmax(1)
+    probabilities = torch.from_numpy(WrappedHead(1, 1).read(odds).logits).softmax(1)
     np.testing.assert_allclose(probabilities[:, 1:], 1 / (1 + np.exp(-odds)), rtol=1e-5)
 
 

@@ -49,7 +49,7 @@ def test_every_form_gives_the_logits_and_embedding_for_any_batch(options):
     for rows in (1, 2, 7):
         pixels = PIXELS[:rows].transpose(0, 2, 3, 1) if options.get("nhwc") else PIXELS[:rows]
         np.testing.assert_allclose(run(model, pixels), np.hstack(reference(PIXELS[:rows])), atol=1e-4)
-    assert describe_graph(model) == {"precision": "fp32", "operator_sets": {"ai.onnx": 18}}
+    assert describe_graph(model) == ("fp32", {"ai.onnx": 18})
     assert model.ir_version == 10
     assert b"someone" not in model.SerializeToString()
 
@@ -65,9 +65,9 @@ def test_a_quantised_graph_keeps_its_labels_and_shows_its_embedding(kind, ending
     np.testing.assert_array_equal(features[:, :3].argmax(1), theirs.argmax(1))
     np.testing.assert_allclose(features, np.hstack(reference(PIXELS)), atol=0.15)
     np.testing.assert_array_equal(run(model, PIXELS[:1]), features[:1])
-    described = describe_graph(model)
-    assert described["precision"] == "int8"
-    assert ("com.microsoft" in described["operator_sets"]) == (kind == "QOperator")
+    precision, operator_sets = describe_graph(model)
+    assert precision == "int8"
+    assert ("com.microsoft" in operator_sets) == (kind == "QOperator")
 
 
 @pytest.mark.parametrize(("approximate", "opset"), [("none", 18), ("tanh", 20)])
@@ -76,13 +76,13 @@ def test_a_newer_opset_is_lowered_where_it_can_be_and_stated_where_not(approxima
     model = joined(adapt(classifier(opset=20, middle=middle), None, None))
     pooled = reference(PIXELS)[1]
     np.testing.assert_allclose(run(model, PIXELS)[:, 3:], pooled * (1 + erf(pooled / 2**0.5)) / 2, atol=1e-3)
-    assert describe_graph(model)["operator_sets"] == {"ai.onnx": opset}
+    assert describe_graph(model)[1] == {"ai.onnx": opset}
 
 
 def test_a_half_precision_graph_gives_float_features():
     adapted = adapt(convert_float_to_float16(classifier(ending=softmax())), None, None)
     model = joined(adapted)
-    assert (adapted.feed.dtype, describe_graph(model)["precision"]) == ("float16", "fp16")
+    assert (adapted.spec.dtype, describe_graph(model)[0]) == ("float16", "fp16")
     np.testing.assert_allclose(run(model, PIXELS.astype(np.float16)), np.hstack(reference(PIXELS)), atol=0.02)
 
 
@@ -114,7 +114,7 @@ def test_what_the_graph_leaves_open_is_asked_for():
         adapt(classifier(side="S"), None, None)
     with pytest.raises(VoltakitError, match="only 12x12"):
         adapt(classifier(), None, (9, 9))
-    assert adapt(classifier(side=None), None, (9, 5)).feed.shape(2) == [2, 3, 9, 5]
+    assert adapt(classifier(side=None), None, (9, 5)).spec.shape(2) == [2, 3, 9, 5]
 
     def two_outputs():
         model = classifier(ending=softmax())

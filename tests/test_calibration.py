@@ -5,7 +5,7 @@ import pytest
 from scipy import optimize, special
 
 from voltakit.calibration.temperature import fit_temperature
-from voltakit.calibration.thresholds import UNBOUNDED, conformal_quantile, conformal_thresholds, rows_needed
+from voltakit.calibration.thresholds import UNBOUNDED, conformal_quantile, conformal_thresholds, units_needed
 
 
 def draw_labels(logits, rng):
@@ -64,7 +64,7 @@ def test_the_conformal_rank():
     assert conformal_quantile(np.arange(1.0, 100), 0.07) == 7
     assert conformal_quantile(np.arange(18.0), 0.95) == UNBOUNDED
     assert conformal_quantile(np.arange(19.0), 0.95) == 18
-    assert (rows_needed(0.95), rows_needed(0.9)) == (19, 9)
+    assert (units_needed(0.95), units_needed(0.9)) == (19, 9)
 
 
 @pytest.mark.parametrize("rows", [19, 50, 1000])
@@ -78,8 +78,10 @@ def test_per_class_thresholds_cover_a_rare_hard_class():
     rng = np.random.default_rng(0)
     labels = (rng.random(20_000) < 0.05).astype(int)
     scores = rng.random((20_000, 2)) * [0.5, 1]
-    assert conformal_thresholds(scores, labels, 0.9, per_class=False)[1] < 0.5
-    np.testing.assert_allclose(conformal_thresholds(scores, labels, 0.9, per_class=True), [0.45, 0.9], atol=0.02)
+    assert conformal_thresholds(scores, labels, np.arange(20_000), 0.9, per_class=False)[1] < 0.5
+    np.testing.assert_allclose(
+        conformal_thresholds(scores, labels, np.arange(20_000), 0.9, per_class=True), [0.45, 0.9], atol=0.02
+    )
 
 
 @pytest.mark.parametrize("misleading", [False, True])
@@ -91,3 +93,24 @@ def test_many_rows_reach_scipys_minimum_whatever_the_first_sample_says(misleadin
         labels[::10] = logits[::10].argmax(1)
     best = optimize.minimize_scalar(lambda log: nll(logits / np.exp(log), labels), bounds=(-2, 2))
     assert nll(logits / fit_temperature(logits, labels).temperature, labels) == pytest.approx(best.fun, abs=1e-6)
+
+
+def test_the_promise_holds_for_a_new_group_however_many_copies_the_old_ones_have():
+    """Easy inputs have the most copies here, so counting rows would set the threshold far too low."""
+    kept = []
+    for scores in np.random.default_rng(0).random((1500, 20)):
+        units = np.repeat(np.arange(20), np.where(scores < 0.5, 9, 1))
+        kept.append([conformal_quantile(scores[units], 0.9, given) for given in (units, None)])
+    by_unit, by_row = np.mean(kept, 0)
+    assert by_row < 0.6
+    assert by_unit == pytest.approx(19 / 21, abs=0.005)
+    assert conformal_quantile(np.arange(18.0).repeat(3), 0.95, np.arange(18).repeat(3)) == UNBOUNDED
+
+
+def test_copies_weighed_as_one_give_the_temperature_of_the_originals():
+    rng = np.random.default_rng(0)
+    logits, copies = 3 * rng.normal(size=(60, 4)), rng.integers(1, 30, 60)
+    labels, rows = draw_labels(logits / 2, rng), np.repeat(np.arange(60), copies)
+    once, weighed = fit_temperature(logits, labels), fit_temperature(logits[rows], labels[rows], None, 1 / copies[rows])
+    assert weighed.temperature == pytest.approx(once.temperature, rel=1e-3)
+    assert fit_temperature(logits[rows], labels[rows]).temperature != pytest.approx(once.temperature, rel=1e-2)

@@ -9,7 +9,7 @@ import shutil
 import sys
 
 import pytest
-from samples import run_cli
+from samples import RELEASED, run_cli
 
 import voltakit
 from voltakit.cli.app import main
@@ -112,12 +112,12 @@ def test_a_full_disk_or_ctrl_c_leaves_the_earlier_export(table_run, tmp_path, mo
     def fail(_):
         raise fault
 
-    (tmp_path / "model.pt").write_text(earlier := '{"format_version": 1}')
+    (tmp_path / "model.pt").write_bytes(earlier := (RELEASED / "photos" / "model.pt").read_bytes())
     monkeypatch.setattr("os.fsync", fail)
     words = ["export", table_run.run, "--format", "torchscript", "--out", tmp_path / "model.pt"]
     (line,) = fails(words, monkeypatch, capsys).strip().splitlines()
     assert message in line
-    assert [path.read_text() for path in tmp_path.iterdir()] == [earlier]
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [earlier]
 
 
 def test_clearing_the_cache_removes_only_ours(empty_cache):

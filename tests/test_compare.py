@@ -11,8 +11,8 @@ import voltakit
 from voltakit.evaluation.trials import Trial, best_on_validation
 from voltakit.methods.softmax import Softmax
 from voltakit.training import heads
+from voltakit.training.experiment import Experiment
 from voltakit.training.loop import Recipe
-from voltakit.workflows import compare as workflow
 
 POST_HOC = ["softmax", "temperature", "energy", "mahalanobis", "conformal"]
 
@@ -46,7 +46,7 @@ def test_an_interrupted_comparison_resumes_with_the_same_result(table, monkeypat
         result = voltakit.compare(table, label="kind", methods="hyperbolic", seeds=2, timing=False)
         return [method.figures["nll"] for method in result.methods]
 
-    wanted, calls, measure = run(), [], workflow.measure_trial
+    wanted, calls, measure = run(), [], Experiment.measure
 
     def interrupted_once(*arguments):
         calls.append(None)
@@ -54,7 +54,7 @@ def test_an_interrupted_comparison_resumes_with_the_same_result(table, monkeypat
             raise KeyboardInterrupt
         return measure(*arguments)
 
-    monkeypatch.setattr(workflow, "measure_trial", interrupted_once)
+    monkeypatch.setattr(Experiment, "measure", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
         run()
     assert run() == wanted
@@ -68,7 +68,7 @@ def test_only_a_real_lead_on_validation_rows_counts(gain, tied):
     noise = rng.normal(0, 0.1, (2, 3, 300))
     losses = 1 + noise - noise.mean(2, keepdims=True) - np.array([0, gain])[:, None, None]
     trials = {
-        name: [Trial({}, [], {"validation_nll": nll, "validation_rows": np.arange(300)}) for nll in seeds]
+        name: [Trial({}, [], {"validation_nll": nll, "validation_units": np.arange(300)}) for nll in seeds]
         for name, seeds in zip(["volta", "other"], losses, strict=True)
     }
     assert best_on_validation(trials) == ("other", tied)

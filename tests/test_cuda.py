@@ -6,10 +6,10 @@ import torch
 
 import voltakit
 from voltakit.data.load import load_dataset
-from voltakit.features.engines import TorchEngine
 from voltakit.features.extraction import extract
 from voltakit.methods.registry import METHODS
 from voltakit.model.backbones import load_backbone
+from voltakit.model.torch_engine import torch_engine
 from voltakit.targets.registry import open_model
 
 pytestmark = pytest.mark.cuda
@@ -18,8 +18,8 @@ FRAMES = np.random.default_rng(0).integers(0, 256, (2, 1, 48, 64, 3), np.uint8)
 
 def test_extraction_on_the_gpu_gives_the_cpus_features(backbone, photos):
     module, images = load_backbone(backbone["backbone"], backbone["weights"]), load_dataset(photos).inputs
-    wanted = extract(images, TorchEngine(module, torch.device("cpu"), exact=True)).features
-    found = extract(images, TorchEngine(module, torch.device("cuda"))).features
+    wanted = extract(images, torch_engine(module, torch.device("cpu"), exact=True)).features
+    found = extract(images, torch_engine(module, torch.device("cuda"))).features
     assert np.linalg.norm(found - wanted) < 0.01 * np.linalg.norm(wanted)
 
 

@@ -12,7 +12,8 @@ from test_export import TYPES, metadata_of, plain_session
 import voltakit
 from voltakit.data.load import load_dataset
 from voltakit.evaluation.precision import precision_cost
-from voltakit.model.backbones import Backbone, BackboneSpec, load_backbone
+from voltakit.model.backbones import Backbone, load_backbone
+from voltakit.model.specs import BackboneSpec
 from voltakit.targets.onnx.backbone import backbone_graph
 from voltakit.targets.onnx.quantise import quantise, round_weights
 
@@ -25,13 +26,14 @@ def pictures(photos):
 
 @pytest.mark.parametrize("precision", ["int8", "fp16"])
 def test_a_lowered_file_keeps_the_contract_and_is_calibrated_again(photo_run, photo_onnx, pictures, precision):
-    result = voltakit.export(photo_run.run, precision=precision, max_drop=0.05)
+    result = voltakit.export(photo_run.run, precision=precision)
     model, run, exact = onnx.load(result.path), plain_session(result.path), plain_session(photo_onnx)
     onnx.checker.check_model(model, full_check=True)
     assert (model.ir_version, model.opset_import[0].version, len(model.opset_import)) == (10, 18, 1)
     assert {name: array.dtype for name, array in run(pictures[0][None]).items()} == TYPES
     assert np.mean([run(p[None])["label"] == exact(p[None])["label"] for p in pictures]) > 0.95
     assert metadata_of(result.path)["precision"] == precision
+    assert result.verification.against == f"the {precision} graph that was calibrated"
     assert result.metadata.thresholds["unknown"] != metadata_of(photo_onnx)["thresholds"]["unknown"]
 
     lowered = onnx.TensorProto.INT8 if precision == "int8" else onnx.TensorProto.FLOAT16
@@ -143,13 +145,14 @@ def test_the_budget_chooses_among_what_fits(backbone, tmp_path, monkeypatch):
     """With a made-up clock: a size costs a millisecond for each pixel of its side, and half that at int8."""
     from voltakit.training import budget
 
-    def graph(module, precision, images):
-        monkeypatch.setattr(budget, "_median_ms", lambda *_: module.spec.size / (2 if precision == "int8" else 1))
-        return backbone_graph(module, precision, images=images)
+    def time(self, module, head, precision, *rest, time=budget.Searcher._time):
+        if (module.spec.size, precision) == (64, "fp32") and not timed:  # one real file shows that timing works
+            timed.append(time(self, module, head, precision, *rest))
+        return 1 + module.spec.size / (2 if precision == "int8" else 1)
 
-    monkeypatch.setattr(budget, "backbone_graph", graph)
+    timed = []
+    monkeypatch.setattr(budget.Searcher, "_time", time)
     monkeypatch.setattr(budget, "MAX_DROP", 1)
-    monkeypatch.setattr(budget.Searcher, "_time_tail", lambda *_: 1.0)
     photos = write_photos(tmp_path / "photos", per_class=15)
     options = backbone | {"backbone": backbone["backbone"].replace("@32", "@96")}
     result = voltakit.train(photos, budget_ms=40, out=tmp_path / "run", **options)
@@ -157,6 +160,7 @@ def test_the_budget_chooses_among_what_fits(backbone, tmp_path, monkeypatch):
     assert tried == [("64", "int8", 33), ("96", "int8", 49), ("64", "fp32", 65), ("96", "fp32", 97)]
     assert result.search.chosen.rows == result.rows["fit"]
     assert result.backbone.endswith("@64")
+    assert timed[0] > 0
     assert voltakit.export(result.run, max_drop=1).metadata.precision == "int8"
     with pytest.raises(voltakit.VoltakitError, match=r"fastest was .*@64 at int8: 33\.00 ms"):
         voltakit.train(photos, budget_ms=20, out=tmp_path / "other", **options)

@@ -15,8 +15,8 @@ from PIL import Image
 from samples import COLOURS, photo, write_table
 
 import voltakit
+from voltakit.targets.onnx import parts
 from voltakit.targets.onnx.rewrite import set_constants
-from voltakit.workflows import export as export_workflow
 
 TYPES = {
     "probabilities": np.float32,
@@ -69,9 +69,9 @@ def test_any_batch_and_size_gives_the_contract(photo_onnx, shape):
 
 def test_the_stated_preprocessing_is_the_one_inside(photo_onnx):
     stated = metadata_of(photo_onnx)["preprocessing"]
-    assert (stated["crop"], stated["resize"]["interpolation"]) == ("central square", "bicubic")
+    assert (stated["crop"], stated["resize"]["interpolation"]) == ("none", "bicubic")
     pixels = np.random.default_rng(0).integers(60, 200, (70, 100, 3), np.uint8)
-    planes = [Image.fromarray(pixels[:, 15:85, channel].astype(np.float32)) for channel in range(3)]
+    planes = [Image.fromarray(pixels[..., channel].astype(np.float32)) for channel in range(3)]
     by_pillow = np.stack([plane.resize(stated["resize"]["size"], Image.Resampling.BICUBIC) for plane in planes])
 
     model = onnx.load(photo_onnx)
@@ -135,27 +135,21 @@ def test_thresholds_are_fitted_on_the_files_own_outputs(tmp_path):
 
     from voltakit.data.splits import Role
     from voltakit.run.folder import Run
-    from voltakit.run.recall import Recall
+    from voltakit.run.recall import recall_training
 
-    rows = Run.open(run).rows()
-    found, inputs = Recall(Run.open(run)).find(rows.split.rows(Role.CALIBRATE), source=0)
+    rows = recall_training(Run.open(run))
+    inputs = rows.inputs(found := rows.split.rows(Role.CALIBRATE))
     outputs = plain_session(path)(inputs.values)
     assert metadata_of(path)["calibration"]["guarantee"] == "exact"
+    assert metadata_of(path)["calibration"]["outputs_of"] == "the file"
     assert outputs["is_unknown"].mean() == pytest.approx(0.2, abs=0.003)
     assert outputs["prediction_set"][np.arange(len(found)), rows.labels[found]].mean() == pytest.approx(0.97, abs=0.003)
 
 
 @pytest.mark.parametrize(("constant", "value"), [("temperature", 9.0), ("unknown_threshold", -50.0)])
 def test_a_file_that_disagrees_is_not_written(table_run, tmp_path, monkeypatch, constant, value):
-    write = export_workflow.write_onnx
-
-    def write_wrongly(*arguments):
-        write(*arguments)
-        model = onnx.load(arguments[-1])
-        set_constants(model, {constant: np.array(value, np.float32)})
-        onnx.save(model, arguments[-1])
-
-    monkeypatch.setattr(export_workflow, "write_onnx", write_wrongly)
+    wrong = {constant: np.array(value, np.float32)}
+    monkeypatch.setattr(parts, "set_constants", lambda model, constants: set_constants(model, constants | wrong))
     with pytest.raises(voltakit.VoltakitError, match="disagrees"):
         voltakit.export(table_run.run, out=tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())

@@ -12,9 +12,11 @@ from samples import write_photos
 
 from voltakit.data.load import load_dataset
 from voltakit.errors import VoltakitError
-from voltakit.features import engines, extraction
+from voltakit.features import extraction
+from voltakit.features.engines import graph_engine
 from voltakit.features.extraction import extract
-from voltakit.model.backbones import load_backbone
+from voltakit.model.backbones import PRESETS, load_backbone
+from voltakit.model.torch_engine import torch_engine
 from voltakit.targets.onnx.backbone import backbone_graph
 
 CPU = torch.device("cpu")
@@ -32,16 +34,16 @@ def folder(tmp_path, empty_cache):
 
 @pytest.fixture
 def features_of(module):
-    return lambda folder: extract(load_dataset(folder).inputs, engines.TorchEngine(module, CPU, exact=True))
+    return lambda folder: extract(load_dataset(folder).inputs, torch_engine(module, CPU, exact=True))
 
 
 def test_every_engine_gives_the_modules_features(module, photos, empty_cache):
     images = load_dataset(photos).inputs
     wanted = np.concatenate([module(torch.from_numpy(images.read(index)[None])) for index in range(len(images))])
     for engine, tolerance in [
-        (engines.TorchEngine(module, CPU, exact=True), 1e-5),
-        (engines.GraphEngine(backbone_graph(module)), 1e-5),
-        (engines.TorchEngine(module, CPU), 0.03),
+        (torch_engine(module, CPU, exact=True), 1e-5),
+        (graph_engine(backbone_graph(module)), 1e-5),
+        (torch_engine(module, CPU), 0.03),
     ]:
         found = extract(images, engine)
         assert found.extracted == len(images)  # no engine is served another's features
@@ -81,7 +83,7 @@ def test_weights_and_resolution_are_part_of_the_key(backbone, module):
     larger = load_backbone(backbone["backbone"].replace("@32", "@64"), backbone["weights"])
     retrained = load_backbone(backbone["backbone"], backbone["weights"])
     next(retrained.network.parameters()).view(-1)[0] += 1e-3
-    assert len({engines.TorchEngine(each, CPU).key for each in (module, larger, retrained)}) == 3
+    assert len({torch_engine(each, CPU).key for each in (module, larger, retrained)}) == 3
 
 
 @pytest.mark.parametrize(
@@ -149,3 +151,23 @@ def test_a_weights_file_cannot_run_code(tmp_path):
     with pytest.raises(VoltakitError):
         load_backbone("paper", tmp_path / "weights.pth")
     assert not (tmp_path / "sprung").exists()
+
+
+def test_fast_joins_the_means_of_its_last_three_stages(tmp_path):
+    import timm
+    from safetensors.torch import save_file
+
+    torch.manual_seed(0)
+    whole, stages = timm.create_model(PRESETS["fast"].name), []
+    torch.optim.swa_utils.update_bn([torch.randn(8, 3, 64, 64)], whole)
+    save_file(whole.state_dict(), tmp_path / "fast.safetensors")
+    for stage in (whole.blocks[1], whole.blocks[2], whole.blocks[4]):  # the last at each of three resolutions
+        stage.register_forward_hook(lambda _, inputs, output: stages.append(output.mean((2, 3))))
+    fast = load_backbone("fast@64", tmp_path / "fast.safetensors")
+    pixels = torch.randint(0, 256, (2, 64, 64, 3), dtype=torch.uint8)
+    whole.eval()(
+        (pixels.permute(0, 3, 1, 2) / 255 - torch.tensor(fast.spec.mean)[:, None, None])
+        / torch.tensor(fast.spec.std)[:, None, None]
+    )
+    assert fast(pixels).shape == (2, 64 + 96 + 960)
+    torch.testing.assert_close(fast(pixels), torch.cat(stages, 1), atol=1e-3, rtol=1e-3)

@@ -18,8 +18,11 @@ from voltakit.methods.swag import RANK, Moments
 from voltakit.methods.taylor_sensus import TaylorSensus
 from voltakit.model.conformal import conformal_scores
 from voltakit.model.distance import ClassDistance
-from voltakit.model.network import Shape, average_samples
+from voltakit.model.network import average_samples
+from voltakit.model.specs import Shape
 from voltakit.targets.registry import open_model
+from voltakit.training import heads
+from voltakit.training.loop import Recipe
 
 SAMPLED = ["mc-dropout", "swag", "ensemble", "epinet"]
 SHAPE = Shape(inputs=6, classes=4, hidden=(16, 12), embedding=8)
@@ -27,9 +30,6 @@ SHAPE = Shape(inputs=6, classes=4, hidden=(16, 12), embedding=8)
 
 @pytest.fixture(scope="module", params=METHODS)
 def trained(request, table, tmp_path_factory):
-    from voltakit.training import heads
-    from voltakit.training.loop import Recipe
-
     with pytest.MonkeyPatch.context() as patch:  # one short recipe and few folds keep thirteen methods quick
         patch.setattr(
             heads, "TABLE_RECIPES", [Recipe(hidden=(32, 32), epochs=1, noise=0.3, fewest_steps=80, learning_rate=0.01)]
@@ -56,6 +56,28 @@ def test_each_method_learns_and_ships(trained, table):
         assert first.is_unknown[0]
         if result.method in SAMPLED:  # their score is the disagreement between samples
             assert first.ood_score[1:].mean() > 1e-4
+
+
+@pytest.fixture(scope="module")
+def aurocs(tmp_path_factory):
+    """Of every method, on clusters of features against other clusters of the same scale."""
+    folder, rng, labels = tmp_path_factory.mktemp("clusters"), np.random.default_rng(0), np.arange(400) % 5
+    centres = 0.6 * rng.normal(size=(10, 128))
+    for name, first in (("familiar", 0), ("other", 5)):
+        np.savez(folder / f"{name}.npz", features=centres[first + labels] + rng.normal(size=(400, 128)), labels=labels)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(heads, "EMBEDDING_RECIPES", [Recipe((64,), 1, 0.3, fewest_steps=100, learning_rate=0.01)])
+        patch.setattr("voltakit.data.splits.TEN_FOLDS_BELOW", 0)
+        result = voltakit.compare(
+            folder / "familiar.npz", ood=folder / "other.npz", methods=list(METHODS), seeds=1, timing=False
+        )
+    return {method.name: method.mean("auroc:other.npz") for method in result.methods}
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_each_methods_score_tells_classes_that_it_never_saw(method, aurocs):
+    # These classes are learned so well that SWAG's iterates hardly move, which leaves its samples little to differ on.
+    assert aurocs[method] > (0.65 if method == "swag" else 0.9)
 
 
 def test_no_method_remembers_its_device(trained):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from made_up import simulate
 from scipy import stats
 from sklearn import metrics as reference
 
@@ -80,3 +81,22 @@ def test_ece_terms_add_up_to_the_ece():
     confidence, correct = rng.random(500), rng.random(500) < 0.5
     found = statistics.resample([[statistics.ece_terms(confidence, correct)]])[0, 0, 0]
     assert found == pytest.approx(metrics.ece(confidence, correct), rel=1e-4)
+
+
+@pytest.mark.parametrize(("fixed", "broken"), [(0, 0), (0, 7), (12, 5), (9, 9), (2100, 1950)])
+def test_the_sign_test_is_scipys_binomial_test_and_counts_copies_once(fixed, broken):
+    gains = np.repeat([1, -1, 0], [fixed, broken, 30])
+    wanted = stats.binomtest(fixed, fixed + broken).pvalue if fixed + broken else 1
+    units = np.arange(len(gains))
+    assert metrics.sign_test(gains, units) == pytest.approx(wanted)
+    assert metrics.sign_test(gains.repeat(3), units.repeat(3)) == pytest.approx(wanted)
+
+
+def test_copies_narrow_no_interval_and_lower_no_noise_floor():
+    outputs, labels = simulate(4, 300)
+    units = np.arange(300).repeat(3)
+    once, thrice = metrics.quality(outputs, labels), metrics.quality(outputs.take(units), labels[units], units)
+    assert thrice.independent_rows == once.independent_rows == 300
+    assert thrice.ece_floor == pytest.approx(once.ece_floor, rel=0.1)
+    terms = statistics.mean_terms(outputs.confidence)
+    np.testing.assert_allclose(statistics.by_unit(terms[units], units), terms, rtol=1e-6)

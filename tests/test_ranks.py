@@ -9,9 +9,9 @@ import numpy as np
 import torch
 
 from voltakit.data.load import load_dataset
-from voltakit.features.engines import fastest_engine
 from voltakit.features.extraction import extract
 from voltakit.model.backbones import load_backbone
+from voltakit.training.extraction import fastest_engine
 
 # Rank 1 dies in place of its second write, if asked to.
 SCRIPT = """

@@ -7,18 +7,16 @@ is what they answered at that commit.
 
 import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
 from answers import assert_same
-from samples import write_table
+from samples import RELEASED, write_table
 
 import voltakit
 from voltakit.run.folder import Run
-from voltakit.training.weights import Trained
+from voltakit.training.classifiers import load_classifier
 
-RELEASED = Path(__file__).parent / "released" / "format-1"
 PHOTOS = RELEASED / "photos"
 THEN = json.loads((PHOTOS / "then.json").read_text())
 
@@ -36,7 +34,7 @@ def photo_run(tmp_path, monkeypatch):
 @pytest.mark.parametrize("folder", sorted(set(RELEASED.glob("*/")) - {PHOTOS}), ids=lambda folder: folder.name)
 def test_a_released_run_still_gives_its_logits(folder):
     then = json.loads((folder / "then.json").read_text())
-    readout = Trained.load(Run.open(folder)).heads.shipped.read(np.array(then["rows"], np.float32))
+    readout = load_classifier(Run.open(folder)).heads[0].read(np.array(then["rows"], np.float32))
     np.testing.assert_allclose(readout.logits, then["logits"], atol=1e-4)
     np.testing.assert_allclose(readout.signals, then["signals"], rtol=1e-3, atol=1e-4)
 

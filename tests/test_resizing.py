@@ -6,10 +6,10 @@ import pytest
 import torch
 from PIL import Image
 
-from voltakit.foreign.graph import Feed
-from voltakit.foreign.head import Habits, WindowResize
+from voltakit.model.preprocessing import Resize
+from voltakit.model.specs import InputSpec
 from voltakit.runtime.providers import open_session
-from voltakit.targets.onnx.convert import to_onnx
+from voltakit.targets.onnx.convert import PHOTO_AXES, to_onnx
 from voltakit.targets.onnx.fixed_size import fix_frame
 from voltakit.targets.onnx.resizing import lower_resize
 
@@ -24,13 +24,17 @@ def by_pillow(image, module):
 
 @pytest.mark.parametrize(
     ("size", "crop", "interpolation"),
-    [((126, 126), 1.0, "bicubic"), ((37, 3), 0.875, "bilinear"), ((1, 20), None, "bicubic")],
+    [
+        ((126, 126), 1.0, "bicubic"),
+        ((37, 3), 0.875, "bilinear"),
+        ((1, 20), None, "bicubic"),
+        ((33, 33), None, "bicubic"),
+    ],
 )
 def test_any_image_is_resized_as_by_pillow(size, crop, interpolation):
-    module = WindowResize(Feed(*size), Habits(None, None, crop, interpolation, False))
-    example, axes = torch.zeros((2, 480, 640, 3), dtype=torch.uint8), {0: "batch", 1: "height", 2: "width"}
-    traced = to_onnx(module, {"image": example}, ["resized"], {"image": axes}).SerializeToString()
-    graph = lower_resize(traced, size, interpolation, square=size[0] == size[1])
+    module = Resize(spec := InputSpec(*size, crop, interpolation))
+    traced = to_onnx(module, {"image": torch.zeros((2, 480, 640, 3), dtype=torch.uint8)}, PHOTO_AXES, ["resized"])
+    graph = lower_resize(traced.SerializeToString(), spec)
     assert "Resize" not in {node.op_type for node in onnx.load_from_string(graph).graph.node}
 
     rng, session = np.random.default_rng(0), open_session(graph)

@@ -85,7 +85,7 @@ def test_a_wrong_array_is_explained(photo_onnx, batch):
 
 def test_truncated_foreign_and_newer_files_say_so(table_onnx, photo_torchscript, tmp_path):
     model = onnx.load(table_onnx)
-    newer = json.loads(model.metadata_props[0].value) | {"format_version": 2}
+    newer = json.loads(model.metadata_props[0].value) | {"format_version": 3}
     model.metadata_props[0].value = json.dumps(newer)
     files = {"newer.onnx": (model.SerializeToString(), "Upgrade")}
     del model.metadata_props[:]

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from samples import write_photos
+from samples import write_photos, write_table
 
 import voltakit
 from voltakit.data.load import load_dataset
@@ -85,19 +85,21 @@ def test_a_spooled_table_goes_through_every_command(table_run, table_onnx, table
     assert voltakit.predict(model, table) == wanted
     measured = voltakit.bench(model, data=table, ood=table, shift="generated", seconds=0.01).measurements[0]
     assert measured.shift
-    assert voltakit.calibrate(model, table, out=tmp_path / "again.onnx").refitted
+    assert voltakit.calibrate(
+        model, write_table(tmp_path / "new.csv", 200, seed=1), out=tmp_path / "again.onnx"
+    ).refitted
 
 
 @pytest.mark.parametrize("copies", [1, 2])
 def test_preparing_spooled_rows_takes_a_fraction_of_their_size(tmp_path, monkeypatch, copies):
-    from voltakit.training.planning import open_sources, prepare
+    from voltakit.run.planning import make_plan, open_sources
 
     features = np.random.default_rng(0).random((10_000 // copies, 1000), np.float32).repeat(copies, 0)
     np.savez(path := tmp_path / "rows.npz", features=features, labels=np.arange(len(features)) // copies % 2)
     np.savez(test := tmp_path / "test.npz", features=features[:10] + 1, labels=np.arange(10) % 2)
     spool_everything(monkeypatch, piece_bytes=500_000)
     tracemalloc.start()
-    prepared = prepare(open_sources(path, test, None, None), None, None)
+    prepared = make_plan(open_sources(path, test, None, None), None, 0)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < features.nbytes / 5

@@ -14,33 +14,29 @@ from voltakit.data.load import load_dataset
 from voltakit.data.splits import Role, split_rows
 from voltakit.methods.volta import Volta
 from voltakit.run.folder import Run, find_run
-from voltakit.training.heads import Heads, Problem, choose_trainers
-from voltakit.training.weights import Trained
-
-
-@pytest.fixture
-def few_folds(monkeypatch):
-    monkeypatch.setattr("voltakit.data.splits.TEN_FOLDS_BELOW", 0)
+from voltakit.run.plan import Plan
+from voltakit.training.heads import choose_trainers, train_heads
 
 
 def test_photos_are_learned_and_noise_is_unknown(photo_run, photo_onnx, tmp_path):
     assert photo_run.folds == 10
     familiar = voltakit.predict(photo_onnx, write_photos(tmp_path / "new", per_class=40, seed=7))
-    assert np.mean([f"/{answer.label}/" in answer.input for answer in familiar]) > 0.85
+    assert np.mean([f"/{answer.label}/" in answer.input for answer in familiar]) > 0.9
     assert np.mean([answer.is_unknown for answer in familiar]) < 0.12
     assert (
-        np.mean([answer.is_unknown for answer in voltakit.predict(photo_onnx, write_noise(tmp_path / "n", 20))]) > 0.8
+        np.mean([answer.is_unknown for answer in voltakit.predict(photo_onnx, write_noise(tmp_path / "n", 20))]) > 0.9
     )
 
 
-def test_a_cross_fitted_file_keeps_its_promises_on_new_rows(table_onnx, tmp_path):
-    predictor = voltakit.Predictor(table_onnx)
+def test_a_cross_fitted_file_keeps_its_promises_on_new_rows(table_run, tmp_path):
+    predictor = voltakit.Predictor(voltakit.export(table_run.run, coverage=0.98, out=tmp_path / "model.onnx").path)
     fresh = load_dataset(
         write_table(tmp_path / "new.csv", 5000, seed=9), label="kind", columns=predictor.metadata.columns
     )
     outputs, truth = predictor(fresh.inputs.values), np.searchsorted(predictor.metadata.classes, fresh.labels)
     assert 0.02 < outputs.is_unknown.mean() < 0.08
-    assert outputs.prediction_set[np.arange(5000), truth].mean() > 0.87
+    assert (outputs.label == truth).mean() < 0.93  # so the label alone is far from the coverage
+    assert outputs.prediction_set[np.arange(5000), truth].mean() == pytest.approx(0.98, abs=0.015)
     assert outputs.confidence.mean() == pytest.approx((outputs.label == truth).mean(), abs=0.04)
 
 
@@ -76,7 +72,7 @@ def test_messy_folders_are_reported_and_never_inflate_the_test(backbone, tmp_pat
     (data / "train" / "blue" / "text.jpg").write_text("hello")
 
     result = voltakit.train(data, **backbone, out=tmp_path / "run")
-    for named in ("0-0.png", "empty.jpg", "text.jpg", "3 unreadable", "moth", "twin.png", "repeats a held-out row"):
+    for named in ("0-0.png", "empty.jpg", "text.jpg", "3 unreadable", "moth", "twin.png", "copy of a held-out row"):
         assert named in caplog.text
     assert result.classes == ("blue", "green", "red")
     assert (result.rows["fit"], result.rows["unused"], result.rows["test"]) == (75, 1, 8)
@@ -93,9 +89,9 @@ def test_rows_of_a_group_stay_together(table, tmp_path, few_folds):
     (tmp_path / "g.csv").write_text(
         "\n".join([f"{header},plot", *(f"{line},p{n % 30}" for n, line in enumerate(lines))])
     )
-    split = (
-        Run.open(voltakit.train(tmp_path / "g.csv", label="kind", group="plot", out=tmp_path / "run").run).rows().split
-    )
+    split = Run.open(
+        voltakit.train(tmp_path / "g.csv", label="kind", group="plot", out=tmp_path / "run").run
+    ).plan.split
     assert len(split.rows(Role.TEST))
     assert all(len({*zip(split.roles[n::30], split.folds[n::30], strict=True)}) == 1 for n in range(30))
 
@@ -125,9 +121,9 @@ def test_a_truncated_run_says_so(table_run, tmp_path, name):
 
 
 def test_a_newer_run_asks_for_an_upgrade(table_run, tmp_path):
-    (tmp_path / "run.json").write_text(json.dumps({"format_version": 2}))
+    (tmp_path / "run.json").write_text(json.dumps({"format_version": 3}))
     with pytest.raises(voltakit.VoltakitError, match="Upgrade"):
-        Trained.load(Run.open(tmp_path))
+        Run.open(tmp_path)
 
 
 def test_a_run_can_go_into_the_empty_working_folder(table, tmp_path, monkeypatch, few_folds):
@@ -151,7 +147,8 @@ def test_classes_that_differ_faintly_in_degree_are_not_drowned_by_the_training_n
     rng, labels = np.random.default_rng(0), np.arange(9500) % 8
     features = np.zeros((len(labels), 128), np.float32)
     features[:, :4] = (labels + rng.uniform(0, 0.5, len(labels)))[:, None]
-    problem = Problem(features, labels, 8, None, split_rows(labels, np.arange(len(labels)), None, 0))
-    trainers = choose_trainers(problem, Volta, 0, torch.device("cpu"))
-    held_out = Heads.train(Volta, trainers, joined=False).validate(problem)
+    units = np.arange(len(labels))
+    plan = Plan(tuple("abcdefgh"), None, None, labels, units, split_rows(labels, units, None, 0), features=features)
+    (head,) = train_heads(Volta, choose_trainers(plan, Volta, 0, torch.device("cpu")), joined=False)
+    held_out = plan.evidence([head.read])
     assert (held_out.readout.logits.argmax(1) == held_out.labels).mean() > 0.95

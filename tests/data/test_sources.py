@@ -86,7 +86,7 @@ def test_a_table_of_paths_gives_images_with_groups(tmp_path):
     )
     dataset = load_dataset(table, group="Who")
     assert dataset.labels.tolist() == ["x", "z", "z"]
-    assert len(set(dataset.groups)) == 3
+    assert dataset.groups.tolist() == ["p", "", ""]
     assert [dataset.inputs.read(row)[0, 0, 0] for row in (0, 2)] == [1, 0]
     with pytest.raises(UnreadableImageError, match=r"gone\.png"):
         dataset.inputs.read(1)

@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 
-from voltakit.data.digests import digest_rows
-from voltakit.data.splits import Role, find_identities, find_units, split_rows
+from voltakit.data.digests import digest_rows, short_keys
+from voltakit.data.splits import Role, split_rows
+from voltakit.data.units import find_units, observations
 from voltakit.errors import VoltakitError
+from voltakit.run.planning import make_plan, open_sources
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -15,7 +17,7 @@ def test_duplicates_and_groups_stay_on_one_side_and_every_class_is_fitted(seed):
     labels = rng.choice(6, rows, p=[0.6, 0.3, 0.08, 0.018, 0.001, 0.001])
     identities = np.where(rng.random(rows) < 0.05, rng.integers(0, rows, rows), np.arange(rows))
     groups = rng.integers(0, rows, rows).astype(str) if seed % 2 else None
-    split = split_rows(labels, find_units(identities, groups), None, seed)
+    split = split_rows(labels, find_units(identities.astype(np.uint64), groups), None, seed)
 
     sides = split.roles.astype(int) * 100 + split.folds
     for together in (identities, groups if seed % 2 else identities):
@@ -70,5 +72,38 @@ def test_groups_that_each_have_a_class_of_their_own_still_give_test_rows():
 def test_copies_are_told_from_repeats_by_nature():
     rng = np.random.default_rng(0)
     oversampled, answers = np.repeat(rng.normal(size=(200, 3)), 12, 0), rng.integers(0, 2, (2400, 9)).astype(float)
-    assert len(set(find_identities(digest_rows(oversampled), oversampled))) == 200
-    assert len(set(find_identities(digest_rows(answers), answers))) == 2400
+    assert len(set(observations(short_keys(digest_rows(oversampled)), oversampled))) == 200
+    assert len(set(observations(short_keys(digest_rows(answers)), answers))) == 2400
+
+
+@pytest.mark.parametrize("rows", [1300, 30_000])
+def test_a_row_keeps_its_role_when_others_come_and_go(rows):
+    rng = np.random.default_rng(rows)
+    labels, units = rng.integers(0, 5, 2 * rows), rng.integers(0, 2**63, 2 * rows).astype(np.uint64)
+    later = rng.permutation(np.arange(rows // 20, rows + rows // 20))
+    before, after = split_rows(labels[:rows], units[:rows], None, 0), split_rows(labels[later], units[later], None, 0)
+    stayed = later < rows
+    for role in np.unique(before.roles):
+        assert (after.roles[stayed] == role)[before.roles[later[stayed]] == role].mean() > 0.93
+
+
+def test_a_group_keeps_its_name_when_it_gains_rows_and_a_blank_is_no_group():
+    keys, groups = np.arange(6, dtype=np.uint64), np.array(["ann", "", "ann", "", "bob", "ann"])
+    units = find_units(keys, groups)
+    assert [np.flatnonzero(units == unit).tolist() for unit in units[[0, 1, 3, 4]]] == [[0, 2, 5], [1], [3], [4]]
+    assert find_units(keys[2:3], groups[2:3])[0] == units[0]
+
+
+@pytest.mark.parametrize("blank", ["", "NA"])
+def test_blank_group_cells_drop_no_training_row(tmp_path, blank):
+    rng = np.random.default_rng(0)
+    for name in ("train", "test"):
+        (tmp_path / f"{name}.csv").write_text(
+            "x,site,label\n" + "".join(f"{rng.random()},{blank},{n % 2}\n" for n in range(40))
+        )
+        np.savez(
+            tmp_path / f"{name}.npz", features=rng.random((40, 2)), labels=np.arange(40) % 2, site=np.full(40, np.nan)
+        )
+    for suffix in ("csv", "npz"):
+        plan = make_plan(open_sources(tmp_path / f"train.{suffix}", tmp_path / f"test.{suffix}", None, "site"), None, 0)
+        assert len(plan.split.rows(Role.FIT)) == 40

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voltakit.arrays import Floats
-from voltakit.calibration.fitting import Constants
+from voltakit.calibration.evidence import Readout
+from voltakit.calibration.fitting import Calibration
 from voltakit.errors import VoltakitError
 from voltakit.runtime.outputs import Outputs
 
-PROBABILITY_TOLERANCE = 1e-3
 SCORE_TOLERANCE = 1e-2  # relative, for scores beyond ±1
 
 
@@ -17,20 +16,23 @@ SCORE_TOLERANCE = 1e-2  # relative, for scores beyond ±1
 class Verification:
     rows: int
     largest_difference: float  # of any probability
+    against: str  # what the file was compared with
 
 
 def check_agreement(
-    found: Outputs, wanted: Outputs, set_scores: Floats, constants: Constants, cure: str
+    found: Outputs, readout: Readout, calibration: Calibration, tolerance: float, against: str
 ) -> Verification:
-    """Raise unless they agree. A decision may differ only at its very threshold."""
+    """Raise unless the file's outputs follow from that readout. A decision may differ only at its very threshold."""
+    constants = calibration.constants
+    wanted, set_scores = calibration.decide(readout, constants)
     differences = np.abs(found.probabilities - wanted.probabilities)
     score_slack = SCORE_TOLERANCE * np.maximum(1, np.abs(wanted.ood_score))
-    tied = wanted.confidence - np.sort(wanted.probabilities)[:, -2] <= 2 * PROBABILITY_TOLERANCE
+    tied = wanted.confidence - np.sort(wanted.probabilities)[:, -2] <= 2 * tolerance
     at_unknown = np.abs(wanted.ood_score.astype(np.float64) - constants.unknown_threshold) <= score_slack
-    at_conformal = np.abs(set_scores - constants.conformal_threshold) <= 2 * PROBABILITY_TOLERANCE
+    at_conformal = np.abs(set_scores - constants.conformal_threshold) <= 2 * tolerance
     agreement = {
-        "probabilities": (differences <= PROBABILITY_TOLERANCE).all(1),
-        "confidence": np.abs(found.confidence - wanted.confidence) <= PROBABILITY_TOLERANCE,
+        "probabilities": (differences <= tolerance).all(1),
+        "confidence": np.abs(found.confidence - wanted.confidence) <= tolerance,
         "ood_score": np.abs(found.ood_score - wanted.ood_score) <= score_slack,
         "label": (found.label == wanted.label) | tied,
         "is_unknown": (found.is_unknown == wanted.is_unknown) | at_unknown,
@@ -38,7 +40,8 @@ def check_agreement(
     }
     if wrong := [f"{name} on {(~agrees).sum()}" for name, agrees in agreement.items() if not agrees.all()]:
         raise VoltakitError(
-            f"The file disagrees with the trained model ({', '.join(wrong)} of {len(found)} held-out rows), "
-            f"so it was not written. {cure}"
+            f"The file disagrees with {against} ({', '.join(wrong)} of {len(found)} held-out rows), "
+            "so it was not written. A model must give an input the same answer every time, alone or in a batch. "
+            "If this one does, try another format or backbone."
         )
-    return Verification(len(found), float(differences.max()))
+    return Verification(len(found), float(differences.max()), against)

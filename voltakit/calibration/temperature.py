@@ -28,43 +28,47 @@ class Temperature:
     slopes: Floats
 
 
-def fit_temperature(logits: Floats, labels: Ints, cues: Floats | None = None) -> Temperature:
-    """Minimise the held-out NLL by damped Newton steps on log(1/T)."""
+def fit_temperature(
+    logits: Floats, labels: Ints, cues: Floats | None = None, weights: Floats | None = None
+) -> Temperature:
+    """Minimise the held-out NLL by damped Newton steps on log(1/T). A row counts as much as its weight."""
     rows = len(labels)
+    weights = np.ones(rows) if weights is None else weights
+    shares = weights / weights.sum()
     cues = np.zeros((rows, 0)) if cues is None else cues.astype(np.float64)
     centre, spread = cues.mean(0), cues.std(0) + 1e-6
     design = np.column_stack([np.ones(rows), (cues - centre) / spread])
-    ridge = np.array([0.0] + [1 / (SLOPE_PRIOR**2 * rows)] * cues.shape[1])
-    gaps = _Gaps(logits, labels)
+    ridge = np.array([0.0] + [1 / (SLOPE_PRIOR**2 * weights.sum())] * cues.shape[1])
+    gaps = _Gaps(logits, labels, weights)
 
-    def evaluate(weights: Floats) -> tuple[float, Floats, float]:
+    def evaluate(point: Floats) -> tuple[float, Floats, float]:
         """The loss, the Newton step from here, and the gain that the step promises."""
-        sharpness = np.exp(design @ weights)
+        sharpness = np.exp(design @ point)
         total, mean, variance = gaps.moments(sharpness)
-        loss = (np.log(total) - sharpness * gaps.target).mean() + 0.5 * ridge @ weights**2
-        gradient = design.T @ (sharpness * (mean - gaps.target)) / rows + ridge * weights
-        curvature = (design.T * (sharpness**2 * variance)) @ design / rows + np.diag(ridge + 1e-12)
+        loss = shares @ (np.log(total) - sharpness * gaps.target) + 0.5 * ridge @ point**2
+        gradient = design.T @ (shares * sharpness * (mean - gaps.target)) + ridge * point
+        curvature = (design.T * (shares * sharpness**2 * variance)) @ design + np.diag(ridge + 1e-12)
         step = np.linalg.solve(curvature, gradient)
         return float(loss), step / max(1.0, np.abs(step).max()), float(gradient @ step / 2)
 
-    weights: Floats = np.zeros(design.shape[1])
+    point: Floats = np.zeros(design.shape[1])
     if (stride := rows // FIRST_ROWS) >= 4:  # from the fit on a sample, all the rows need only a step or two
-        first = fit_temperature(logits[::stride], labels[::stride], cues[::stride])
-        weights = -np.append(np.log(first.temperature), first.slopes * spread)
-    loss, step, promised = evaluate(weights)
+        first = fit_temperature(logits[::stride], labels[::stride], cues[::stride], weights[::stride])
+        point = -np.append(np.log(first.temperature), first.slopes * spread)
+    loss, step, promised = evaluate(point)
     for _ in range(MAX_STEPS):
-        trial = (weights - step).clip(-LOG_LIMIT, LOG_LIMIT)
+        trial = (point - step).clip(-LOG_LIMIT, LOG_LIMIT)
         if promised < 100 * TOLERANCE and np.abs(step).max() < SURE_STEP:
-            weights = trial
+            point = trial
             break
         found = evaluate(trial)
         if (gain := loss - found[0]) >= 0:
-            weights, (loss, step, promised) = trial, found
+            point, (loss, step, promised) = trial, found
         else:
             step = step / 2
         if abs(gain) < TOLERANCE or np.abs(step).max() < 1e-4:
             break
-    return Temperature(float(np.exp(-weights[0])), centre, -weights[1:] / spread)
+    return Temperature(float(np.exp(-point[0])), centre, -point[1:] / spread)
 
 
 @final
@@ -74,7 +78,7 @@ class _Gaps:
     Within a block the classes come first, so that sums over few classes are fast.
     """
 
-    def __init__(self, logits: Floats, labels: Ints) -> None:
+    def __init__(self, logits: Floats, labels: Ints, weights: Floats) -> None:
         step, store = max(1, BLOCK_CELLS // logits.shape[1]), np.empty(logits.shape, np.float32)
         truth, rival = np.empty((2, len(labels)))
         self.blocks: list[tuple[slice, Floats]] = []
@@ -88,7 +92,7 @@ class _Gaps:
             self.blocks.append((rows, gaps))
         # Rows that are all right would drive the confidence to 1. With the true logit moved a little towards its
         # best rival's they give (n+1)/(n+2), as in Platt's scaling, and the pull fades as real errors appear.
-        doubt = 1 / ((len(labels) + 2) * (1 + np.count_nonzero(rival > truth)))
+        doubt = 1 / ((weights.sum() + 2) * (1 + weights[rival > truth].sum()))
         self.target: Floats = (1 - doubt) * truth + doubt * rival
 
     def moments(self, sharpness: Floats) -> tuple[Floats, Floats, Floats]:

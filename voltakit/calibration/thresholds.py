@@ -5,30 +5,36 @@ from fractions import Fraction
 
 import numpy as np
 
-from voltakit.arrays import Floats, Ints
+from voltakit.arrays import Floats, Ints, Keys
+from voltakit.data.units import unit_weights
 
 UNBOUNDED = float(np.finfo(np.float32).max)  # stands for infinity, which JSON cannot hold
 
 
-def conformal_quantile(scores: Floats, level: float) -> float:
-    """The ⌈(n+1)·level⌉-th smallest score: a new exchangeable one stays at or under it that often."""
-    rank = math.ceil((len(scores) + 1) * Fraction(str(level)))  # in floats, 100 × 0.07 is above 7
-    if rank > len(scores):
-        return UNBOUNDED
-    value = float(np.partition(scores, rank - 1)[rank - 1])
+def conformal_quantile(scores: Floats, level: float, units: Keys | None = None) -> float:
+    """The ⌈(n+1)·level⌉-th smallest score: a new exchangeable one stays at or under it that often.
+
+    With `units`, n counts those and each row weighs its share of one, which keeps the promise for a row of a new unit.
+    """
+    order = np.argsort(scores)
+    reached = np.cumsum(np.ones(len(scores)) if units is None else unit_weights(units)[order])
+    place = reached.searchsorted((round(reached.max(initial=0)) + 1) * level - 1e-6)  # in floats, 100 × 0.07 is above 7
+    value = float(scores[order[place]]) if place < len(scores) else math.inf
     return value if math.isfinite(value) else UNBOUNDED
 
 
-def rows_needed(level: float) -> int:
-    """The fewest held-out rows that give a bounded threshold."""
+def units_needed(level: float) -> int:
+    """The fewest held-out units that give a bounded threshold."""
     exact = Fraction(str(level))
     return math.ceil(exact / (1 - exact))
 
 
-def conformal_thresholds(set_scores: Floats, labels: Ints, coverage: float, per_class: bool) -> Floats:
+def conformal_thresholds(set_scores: Floats, labels: Ints, units: Keys, coverage: float, per_class: bool) -> Floats:
     """One threshold for each class, from the [N, K] scores of held-out rows."""
     classes = set_scores.shape[1]
     of_truth = set_scores[np.arange(len(labels)), labels]
     if not per_class:
-        return np.full(classes, conformal_quantile(of_truth, coverage), np.float32)
-    return np.array([conformal_quantile(of_truth[labels == k], coverage) for k in range(classes)], np.float32)
+        return np.full(classes, conformal_quantile(of_truth, coverage, units), np.float32)
+    return np.array(
+        [conformal_quantile(of_truth[labels == k], coverage, units[labels == k]) for k in range(classes)], np.float32
+    )

@@ -11,8 +11,9 @@ from voltakit.cli.messages import suggest
 from voltakit.errors import VoltakitError
 
 if TYPE_CHECKING:
-    from voltakit.workflows.calibrate_fit import CalibrateResult
+    from voltakit.workflows.calibrate import CalibrateResult
 
+NAMED_CROPS = {"none": None, "centre": 1.0}
 NORMALISATION = "of pixels from 0 to 1: one number or three, as in 0.5,0.5,0.5. Default: ImageNet's."
 
 
@@ -44,7 +45,7 @@ def calibrate(
     try:
         for name, text in {"mean": mean, "std": std}.items():
             arguments[name] = None if text is None else [_number(part) for part in text.split(",")]
-        arguments["crop"] = None if crop.lower() == "none" else _number(crop)
+        arguments["crop"] = NAMED_CROPS[crop.lower()] if crop.lower() in NAMED_CROPS else _number(crop)
         if size is not None:
             arguments["size"] = tuple(map(int, size.lower().split("x"))) if "x" in size.lower() else int(size)
     except (ValueError, ZeroDivisionError, OverflowError) as error:

@@ -20,6 +20,7 @@ def compare(
     shift_rows: options.ShiftRows = 200,
     backbone: options.Backbone = "balanced",
     weights: options.Weights = None,
+    crop: options.Crop = "none",
     group: options.Group = None,
     keep: Annotated[float, Option(help=options.KEEP)] = 0.95,
     coverage: Annotated[float, Option(help=options.COVERAGE)] = 0.9,
@@ -35,7 +36,7 @@ def compare(
 
     if csv:
         check_csv_target(csv, ["method", "validation_nll"])
-    shared = {"test": test, "label": label, "backbone": backbone, "weights": weights, "group": group}
+    shared = {"test": test, "label": label, "backbone": backbone, "weights": weights, "crop": crop, "group": group}
     result = voltakit.compare(
         data,
         ood=ood or (),
@@ -58,5 +59,10 @@ def compare(
         write_csv(csv, *result.to_table())
     for written in filter(None, (csv, report)):
         say(f"Wrote {written}")
-    given = [word for name, value in shared.items() if value not in (None, "balanced") for word in (f"--{name}", value)]
+    given = [
+        word
+        for name, value in shared.items()
+        if value not in (None, "balanced", "none")
+        for word in (f"--{name}", value)
+    ]
     suggest("train", data, *given, *result.recommendation.train_options)

@@ -32,16 +32,18 @@ def export(
 ) -> None:
     """Write a run as one calibrated, verified file."""
     result = voltakit.export(**locals())
+    from voltakit.report.tables import describe_calibration
     from voltakit.report.terminal import print_table
 
     metadata, checked = result.metadata, result.verification
     rows = [
-        ["Calibrated on", f"its own outputs for {metadata.calibration['rows']:,} held-out rows"],
+        ["Calibrated on", describe_calibration(metadata.calibration)],
         ["Temperature", f"{metadata.temperature:.3f}"],
         ["Unknown above", f"{metadata.thresholds['unknown']:.4g}"],
         [
-            "Verified on",
-            f"{checked.rows} inputs; probabilities differ by at most {checked.largest_difference:.0e}",
+            "Checked on" if result.cost else "Verified on",
+            f"{checked.rows} inputs, against {checked.against}; "
+            f"probabilities differ by at most {checked.largest_difference:.0e}",
         ],
     ]
     if cost := result.cost:

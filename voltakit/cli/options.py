@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -15,6 +15,7 @@ Group = Annotated[str | None, Option(help="A column whose equal values stay on o
 BACKBONE = "paper, fast, balanced, accurate or a timm name; NAME@160 sets the size."
 Backbone = Annotated[str, Option(help=BACKBONE)]
 Weights = Annotated[Path | None, Option(help="A local file of the backbone's weights, for work offline.")]
+Crop = Annotated[Literal["none", "centre"], Option(help="What the model sees: the whole frame, or its central square.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Ood = Annotated[list[str] | None, Option(help="Unfamiliar input, which needs no labels. May be repeated.")]
 Shift = Annotated[

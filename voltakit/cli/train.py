@@ -15,6 +15,7 @@ def train(
     method: Annotated[str, Option(help="volta, or a baseline: see docs/methods.md.")] = "volta",
     backbone: Annotated[str | None, Option(help=f"{options.BACKBONE} Default: balanced.")] = None,
     weights: options.Weights = None,
+    crop: options.Crop = "none",
     budget_ms: Annotated[
         float | None, Option(help="Choose the most accurate backbone, size and precision that answer in this time.")
     ] = None,
@@ -60,6 +61,8 @@ def train(
         say("The data is too small to spare any test rows. Pass --test to measure the model.")
     else:
         title = f"{result.method}, {len(result.classes)} classes, on {result.test.rows:,} test rows"
+        if result.test.independent_rows < 0.9 * result.test.rows:
+            title += f", worth {result.test.independent_rows:,.0f} independent ones"
         print_quality(title, result.test, keep, coverage)
     print(f"Saved the run to {result.run}")
     suggest("export", result.run, "--format", "onnx")

@@ -4,8 +4,11 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from voltakit.arrays import Digests, Floats, Ints, Names, Pixels
-from voltakit.data.digests import digest_rows
+import numpy as np
+
+from voltakit.arrays import Digests, Floats, Ints, Keys, Names, Pixels
+from voltakit.data.digests import digest_rows, row_keys, short_keys
+from voltakit.errors import VoltakitError
 from voltakit.storage.spool import Stored, take_rows
 
 
@@ -31,6 +34,10 @@ class Images(ABC):
 
     @abstractmethod
     def take(self, indices: Ints) -> Self: ...
+
+    def keys(self) -> Keys:
+        """A short hash that stays with an input whatever others come or go."""
+        return short_keys(self.digests())
 
     def example(self) -> Pixels:
         """The first input, as a batch of one."""
@@ -66,16 +73,29 @@ class Rows:
     def digests(self) -> Digests:
         return digest_rows(self.values)
 
+    def keys(self) -> Keys:
+        return row_keys(self.values, [each.name for each in self.columns], [each.categories for each in self.columns])
+
     def take(self, indices: Ints) -> Self:
         return replace(self, values=take_rows(self.values, indices), numbers=self.numbers[indices])
+
+
+Inputs = Images | Rows
+
+
+def check_kind(inputs: Inputs, columns: tuple[Column, ...] | None) -> None:
+    """Refuse photos for a model of these columns, and a table for a model of none."""
+    if isinstance(inputs, Rows) != (columns is not None):
+        takes, got = ("images", "a table") if columns is None else ("a table", "images")
+        raise VoltakitError(f"The model takes {takes}, and was given {got}. All the data must be of one kind.")
 
 
 @dataclass(frozen=True)
 class Dataset:
     source: str  # an absolute path or a name, by which `load_dataset` finds it again
-    inputs: Images | Rows
+    inputs: Inputs
     labels: Names | None = None  # each row's class name
-    groups: Names | None = None  # rows of one group stay on one side of every split
+    groups: Names | None = None  # rows of one group stay on one side of every split; "" is no group
     parts: Names | None = None  # "train", "val" or "test", where the source comes split
     label_column: str | None = None  # as the table's header spells it
     unfamiliar: "Dataset | None" = field(default=None, repr=False)  # OOD input that comes with the source
@@ -83,15 +103,25 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.inputs)
 
+    @property
+    def columns(self) -> tuple[Column, ...] | None:
+        return self.inputs.columns if isinstance(self.inputs, Rows) else None
+
     def take(self, indices: Ints) -> Self:
         labels, groups, parts = (
             None if names is None else names[indices] for names in (self.labels, self.groups, self.parts)
         )
         return replace(self, inputs=self.inputs.take(indices), labels=labels, groups=groups, parts=parts)
 
-    def for_testing(self) -> Self:
-        """The test part, or else the validation part, of a source that comes split; all of any other."""
-        for part in ("test", "val"):
-            if self.parts is not None and part in self.parts:
-                return self.take((self.parts == part).nonzero()[0])
+    def part_of_each(self) -> Names:
+        return np.broadcast_to("train", len(self)) if self.parts is None else self.parts
+
+    def first_part(self, *names: str) -> Self:
+        """The first of these parts that it has, or all of it."""
+        for name in names:
+            if self.parts is not None and name in self.parts:
+                return self.take(np.flatnonzero(self.parts == name))
         return self
+
+    def for_testing(self) -> Self:
+        return self.first_part("test", "val")

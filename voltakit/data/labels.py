@@ -32,6 +32,18 @@ def class_numbers(labels: Names, classes: Sequence[str]) -> Ints:
     return np.array([places.get(name, -1) for name in names.tolist()], np.int64)[name_of_row]
 
 
+def match_classes(labels: Names, classes: Sequence[str], fate: str) -> Ints:
+    """As `class_numbers`, for data given to a model. `fate` says what becomes of the rows of other classes."""
+    numbers = class_numbers(labels, classes)
+    if strangers := listing(sorted_classes(labels[numbers < 0])):
+        if (numbers < 0).all():
+            raise VoltakitError(
+                f"No class of the data ({strangers}) is one of the model's ({listing(classes)}). Spell them alike."
+            )
+        logger.warning("%s, as the model has no such class: %s.", fate, strangers)
+    return numbers
+
+
 def check_classes(classes: Sequence[str], subject: str) -> None:
     """Refuse too many classes, and warn of those that may be one. `classes` holds each name once."""
     if len(classes) > MAX_CLASSES:

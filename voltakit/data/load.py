@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
 
+from voltakit.arguments import user_path
 from voltakit.data.archives import read_archive
 from voltakit.data.dataset import Column, Dataset, Images, Rows
 from voltakit.data.named import NAMES, SAMPLE, read_named
@@ -30,7 +31,7 @@ def load_dataset(
     `label` and `group` name columns of a table. `columns` are those of a trained table model, which the
     table is then matched to. With `labelled=False`, labels are neither needed nor read.
     """
-    path = Path(os.path.abspath(Path(source).expanduser()))  # noqa: PTH100 - a link keeps its own name
+    path = Path(os.path.abspath(user_path(source)))  # noqa: PTH100 - a link keeps its own name
     with _explained(path):
         if path.is_file():
             return _read_file(path, label=label, group=group, columns=columns, labelled=labelled)
@@ -49,7 +50,7 @@ def load_dataset(
 def load_inputs(paths: Sequence[str | Path], columns: tuple[Column, ...] | None) -> list[Images | Rows]:
     """Everything to predict on, in the order given. A missing or bad image raises only when it is read."""
     inputs: list[Images | Rows] = []
-    for are_collections, run in groupby((Path(path).expanduser() for path in paths), key=is_collection):
+    for are_collections, run in groupby((user_path(path) for path in paths), key=is_collection):
         if are_collections:
             inputs += [_read_collection(path, columns) for path in run]
         else:

@@ -1,4 +1,8 @@
-"""Which rows fit the head, which tune it, which set the thresholds, and which are kept for the test."""
+"""Which rows fit the head, which tune it, which set the thresholds, and which are kept for the test.
+
+Each class's units are put in the order of a hash of their names, and the first so many are drawn. Rows that come or go
+therefore change only the roles of the few units at the end of a draw.
+"""
 
 import logging
 import math
@@ -7,18 +11,16 @@ from enum import IntEnum
 
 import numpy as np
 
-from voltakit.arrays import Bools, Digests, Floats, Ints, Names
+from voltakit.arrays import Bools, Floats, Ints, Keys, NamedArrays, Names
+from voltakit.data.digests import scramble
+from voltakit.data.units import count_units
 from voltakit.errors import VoltakitError
-from voltakit.storage.spool import Stored, pieces
 
 logger = logging.getLogger(__name__)
 
-TEST_SHARE, MAX_TEST_ROWS = 0.15, 10_000
-CROSS_FIT_BELOW = 8000  # rows
-TEN_FOLDS_BELOW = 2000
-HELD_OUT_SHARE, MIN_HELD_OUT, MAX_HELD_OUT = 0.08, 1000, 20_000  # for tuning, and again for thresholds
+TEN_FOLDS_BELOW = 2000  # rows
+LEAST_VALIDATION_PART = 2000  # units; a smaller one joins the training rows
 FEWEST_UNITS = 6
-NATURAL_SHARE = 0.1  # of all possible rows: a table that holds so many repeats by nature, not by copying
 
 
 class Role(IntEnum):
@@ -32,7 +34,22 @@ class Role(IntEnum):
 
 
 @dataclass(frozen=True)
-class Split:
+class Shares:
+    """How much of the data each role gets."""
+
+    test: float
+    held_out: float  # of the rest, for tuning and the thresholds together
+    cross_fit_below: int  # units
+    most_test_rows: float = math.inf
+    held_out_rows: tuple[float, float] = (0, math.inf)
+
+
+TRAINING = Shares(0.15, 0.16, 8000, most_test_rows=10_000, held_out_rows=(2000, 40_000))
+WITH_DISTANCES, CONSTANTS_ONLY = Shares(0.25, 2 / 3, 1500), Shares(0.25, 1, 1000)  # for a model that is trained
+
+
+@dataclass(frozen=True)
+class Split(NamedArrays):
     roles: Ints
     folds: Ints  # where cross-fitted, the fold that holds each FIT row out; otherwise −1
 
@@ -40,126 +57,81 @@ class Split:
     def fold_count(self) -> int:
         return int(self.folds.max()) + 1
 
-    def rows(self, role: Role) -> Ints:
-        return np.flatnonzero(self.roles == role)
-
-    def take(self, rows: Ints) -> "Split":
-        return Split(self.roles[rows], self.folds[rows])
+    def rows(self, *roles: Role) -> Ints:
+        return np.flatnonzero(np.isin(self.roles, roles))
 
     def held_out(self) -> Ints:
         """The rows that calibration sees."""
         return np.flatnonzero((self.folds >= 0) | np.isin(self.roles, (Role.TUNE, Role.CALIBRATE)))
 
-
-def find_identities(contents: Digests, table: Stored | None) -> Ints:
-    """Number the rows so that copies of one input share a number."""
-    _, first, identities = np.unique(contents, return_index=True, return_inverse=True)
-    if table is not None and len(identities) >= 2 * len(first) and _allows_at_most(table, len(first) / NATURAL_SHARE):
-        logger.info("The columns allow few distinct rows, so repeats are taken as separate observations.")
-        return np.arange(len(identities))
-    return identities
+    def fitting_rows(self) -> list[Ints]:
+        """The rows of the head that ships, then those of each fold's head, which leaves its fold out."""
+        fitting = self.rows(Role.FIT)
+        return [fitting, *(fitting[self.folds[fitting] != fold] for fold in range(self.fold_count))]
 
 
-def _allows_at_most(table: Stored, rows: float) -> bool:
-    """Whether the values that its columns hold combine into no more rows than these."""
-    seen = list(table[:0].T)
-    for piece in pieces(table):
-        seen = list(map(np.union1d, seen, table[piece].T))
-        if math.prod(map(len, seen)) > rows:
-            return False
-    return True
-
-
-def find_units(identities: Digests | Ints, groups: Names | None) -> Ints:
-    """Number the sets of rows that must stay together: duplicates, groups, and chains of the two."""
-    units = np.unique(identities, return_inverse=True)[1]
-    if groups is None:
-        return units
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    rows = len(units)
-    group_nodes = rows + np.unique(groups, return_inverse=True)[1]
-    links = coo_array((np.ones(rows, bool), (units, group_nodes)), shape=(2 * rows, 2 * rows))
-    return np.unique(connected_components(links, directed=False)[1][units], return_inverse=True)[1]
-
-
-def split_rows(labels: Ints, units: Ints, parts: Names | None, seed: int) -> Split:
+def split_rows(labels: Ints, units: Keys, parts: Names | None, seed: int, shares: Shares = TRAINING) -> Split:
     """Split by class, moving whole units. The user's test rows stay as given; their twins leave training."""
-    rng = np.random.default_rng(seed)
-    roles = np.full(len(labels), Role.FIT, np.int8)
-    folds = np.full(len(labels), -1, np.int8)
+    roles, folds = np.full(len(labels), Role.FIT, np.int8), np.full(len(labels), -1, np.int8)
 
     def hold_out(given: Bools, role: Role) -> None:
         twins = (roles == Role.FIT) & ~given & np.isin(units, units[given])
         roles[given], roles[twins] = role, Role.UNUSED
         if twins.any():
             logger.warning(
-                "Left %d rows out of training: each repeats a held-out row or shares its group.", twins.sum()
+                "Left %d rows out of training: each is a copy of a held-out row or shares its group.", twins.sum()
             )
 
     def draw(source: Role, role: Role, share: float) -> None:
-        rows = np.flatnonzero(roles == source)
-        positions, spared = _positions(labels[rows], units[rows], rng)
-        drawn = positions < share
-        # Fitting keeps some of each class, unless every drawn unit is the last of one.
-        roles[rows[drawn & ~spared if source == Role.FIT and (drawn & ~spared).any() else drawn]] = role
+        if len(rows := np.flatnonzero(roles == source)):
+            positions, is_last = _positions(labels[rows], units[rows], salt=len(Role) * seed + role)
+            drawn = positions < share
+            # Fitting keeps some of each class, unless every drawn unit is the last of one.
+            spares = source == Role.FIT and share < 1 and (drawn & ~is_last).any()
+            roles[rows[drawn & ~is_last if spares else drawn]] = role
 
     if parts is not None and (parts == "test").any():
         hold_out(parts == "test", Role.TEST)
     else:
-        draw(Role.FIT, Role.TEST, min(TEST_SHARE, MAX_TEST_ROWS / len(labels)))
-
+        draw(Role.FIT, Role.TEST, min(shares.test, shares.most_test_rows / len(labels)))
     pool = roles == Role.FIT
-    unit_count = np.count_nonzero(np.bincount(units[pool]))
-    if unit_count < FEWEST_UNITS or len(np.unique(labels[pool])) < 2:
+    if (unit_count := count_units(units[pool])) < FEWEST_UNITS or len(np.unique(labels[pool])) < 2:
         raise VoltakitError(
-            f"Only {unit_count} distinct rows or groups are left to train on once the test rows are set aside. "
-            f"Training needs at least {FEWEST_UNITS}, of two classes or more, and 20 a class to work well."
+            f"Only {unit_count} distinct rows or groups are left to fit on once the test rows are set aside. "
+            f"That needs at least {FEWEST_UNITS}, of two classes or more, and 20 a class to work well."
         )
-    if parts is not None and (validation := pool & (parts == "val")).sum() >= 2 * MIN_HELD_OUT:
+
+    if parts is not None and count_units(units[(validation := pool & (parts == "val"))]) >= LEAST_VALIDATION_PART:
         hold_out(validation, Role.TUNE)
-    elif unit_count >= CROSS_FIT_BELOW:
-        held = np.clip(HELD_OUT_SHARE * pool.sum(), MIN_HELD_OUT, MAX_HELD_OUT)
-        draw(Role.FIT, Role.TUNE, 2 * held / pool.sum())
+    elif unit_count >= shares.cross_fit_below:
+        draw(Role.FIT, Role.TUNE, np.clip(shares.held_out * pool.sum(), *shares.held_out_rows) / pool.sum())
     draw(Role.TUNE, Role.CALIBRATE, 0.5)
     if not (roles == Role.CALIBRATE).any():
-        roles[roles == Role.TUNE] = Role.FIT
-        pool = roles == Role.FIT
         count = min(unit_count, 10 if pool.sum() < TEN_FOLDS_BELOW else 5)
-        folds[pool] = unit_ranks(labels[pool], units[pool], rng) % count
+        folds[pool] = deal_folds(labels[pool], units[pool], count, seed)
     return Split(roles, folds)
 
 
-def unit_ranks(labels: Ints, units: Ints, rng: np.random.Generator) -> Ints:
-    """For each row, its unit's place when units are ordered by class, and at random within one."""
-    first = first_rows(units)
-    present = np.flatnonzero(first < len(units))
-    order = np.lexsort((rng.random(len(present)), labels[first[present]]))
-    ranks = np.zeros_like(first)
-    ranks[present[order]] = np.arange(len(present))
-    return ranks[units]
+def deal_folds(labels: Ints, units: Keys, count: int, seed: int) -> Ints:
+    return _ranks(labels, units, len(Role) * seed)[0] % count
 
 
-def first_rows(numbers: Ints) -> Ints:
-    """For each number from 0 up, the first row that holds it, or else the count of rows. It needs no sort."""
-    first = np.full(numbers.max(initial=-1) + 1, len(numbers))
-    np.minimum.at(first, numbers, np.arange(len(numbers)))
-    return first
+def _ranks(labels: Ints, units: Keys, salt: int) -> tuple[Ints, Ints]:
+    """Order the units by class, and by their hash within one: each row's unit's place, and the class at each place."""
+    names, first, unit_of_row = np.unique(units, return_index=True, return_inverse=True)
+    order, ranks = np.lexsort((scramble(names, salt), labels[first])), np.empty(len(names), np.int64)
+    ranks[order] = np.arange(len(names))
+    return ranks[unit_of_row], labels[first[order]]
 
 
-def _positions(labels: Ints, units: Ints, rng: np.random.Generator) -> tuple[Floats, Bools]:
+def _positions(labels: Ints, units: Keys, salt: int) -> tuple[Floats, Bools]:
     """A number in [0, 1) for each row, equal within a unit and spread evenly within a class.
 
     And for each row, whether its unit is the last that holds some class.
     """
-    if not len(labels):
-        return np.zeros(0), np.zeros(0, bool)
-    ranks = unit_ranks(labels, units, rng)
-    unit_labels = labels[first_rows(ranks)]
-    start, end = (np.searchsorted(unit_labels, unit_labels, side) for side in ("left", "right"))
-    offsets = rng.random(labels.max() + 1)[unit_labels]
-    positions: Floats = (np.arange(len(unit_labels)) - start + offsets) / (end - start)
+    ranks, classes = _ranks(labels, units, salt)
+    start, end = (np.searchsorted(classes, classes, side) for side in ("left", "right"))
+    positions: Floats = (np.arange(len(classes)) - start + scramble(classes, salt) / 2.0**64) / (end - start)
     last = np.full(labels.max() + 1, -1)
     np.maximum.at(last, labels, ranks)
     return positions[ranks], np.isin(ranks, last)

@@ -12,9 +12,9 @@ from numpy.random import Generator
 from PIL import Image, ImageDraw, ImageFilter
 
 from voltakit.arrays import Floats, Pixels
-from voltakit.data.photos.frames import central_square
+from voltakit.data.photos.frames import seen_part
 
-VERSION = 2  # part of each corrupted image's digest: raise it with any change to the pixels made here
+VERSION = 3  # part of each corrupted image's digest: raise it with any change to the pixels made here
 SMALLEST_SIDE, LARGEST_SIDE = 32, 224
 SEVERITIES = range(1, 6)
 
@@ -32,10 +32,10 @@ class Corruption:
         return float(np.interp(side, [SMALLEST_SIDE, LARGEST_SIDE], list(ends)))
 
 
-def working_square(pixels: Pixels) -> Pixels:
-    """The centre square, which is all that a trained model looks at, at a size that bounds the work."""
-    square = central_square(pixels)
-    return _resize(square, min(max(len(square), SMALLEST_SIDE), LARGEST_SIDE))
+def working_square(pixels: Pixels, cropped: bool = False) -> Pixels:
+    """What a model looks at, squashed to a square as the model would, at a size that bounds the work."""
+    seen = seen_part(pixels, cropped)
+    return _resize(seen, min(max(min(seen.shape[:2]), SMALLEST_SIDE), LARGEST_SIDE))
 
 
 def corrupt(square: Pixels, kind: str, severity: int, rng: Generator) -> Pixels:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voltakit.arrays import Bools, Floats, Ints
+from voltakit.arrays import Bools, Floats, Ints, Keys
 from voltakit.runtime.outputs import Outputs
 
 ECE_BINS = 15
@@ -19,6 +19,7 @@ class Quality:
     """How a model does on labelled, familiar input."""
 
     rows: int
+    independent_rows: float  # how many the rows are worth, where copies and groups share their luck
     accuracy: float
     ece: float
     ece_floor: float  # the mean ECE of a perfectly calibrated model with these confidences
@@ -42,14 +43,17 @@ class Detection:
     caught: float  # the share called unknown at the model's own threshold
 
 
-def quality(outputs: Outputs, labels: Ints) -> Quality:
+def quality(outputs: Outputs, labels: Ints, units: Keys | None = None) -> Quality:
     rows = np.arange(len(labels))
+    # Kish's effective sample size, taking the rows of a unit to be right or wrong together.
+    worth = len(rows) if units is None else len(rows) ** 2 / float((np.unique(units, return_counts=True)[1] ** 2).sum())
     correct = outputs.label == labels
     of_truth = outputs.probabilities[rows, labels].astype(np.float64)
     squares = np.einsum("nk,nk->n", outputs.probabilities, outputs.probabilities)
-    floor = calibrated_eces(outputs.confidence)
+    floor = calibrated_eces(outputs.confidence) * math.sqrt(len(rows) / worth)
     return Quality(
         rows=len(labels),
+        independent_rows=float(worth),
         accuracy=float(correct.mean()),
         ece=ece(outputs.confidence, correct),
         ece_floor=float(floor.mean()),
@@ -57,7 +61,7 @@ def quality(outputs: Outputs, labels: Ints) -> Quality:
         nll=float(row_nll(outputs, labels).mean()),
         brier=float((squares - 2 * of_truth + 1).mean()),
         coverage=float(outputs.prediction_set[rows, labels].mean()),
-        set_size=np.count_nonzero(outputs.prediction_set) / len(labels),
+        set_size=int(np.count_nonzero(outputs.prediction_set)) / len(labels),
         false_unknown=float(outputs.is_unknown.mean()),
         aurc=float(risk_by_coverage(outputs.confidence, correct).mean()),
     )
@@ -141,7 +145,15 @@ def fpr95(inside: Floats, outside: Floats) -> float:
     return float(np.searchsorted(outside, threshold, "right") / len(outside))
 
 
-def wilson_interval(share: float, rows: int) -> tuple[float, float]:
+def sign_test(gains: Floats | Ints, units: Keys) -> float:
+    """The exact two-sided p-value that units gain as often as they lose. With a row to a unit it is McNemar's test."""
+    totals = np.bincount(np.unique(units, return_inverse=True)[1], gains)
+    fewer, count = min((totals > 0).sum(), (totals < 0).sum()), np.count_nonzero(totals)
+    log_choices = np.cumsum(np.log((count - np.arange(fewer)) / (1 + np.arange(fewer))))
+    return min(1.0, 2 * float(np.exp(np.append(0, log_choices) - count * math.log(2)).sum()))
+
+
+def wilson_interval(share: float, rows: float) -> tuple[float, float]:
     """The 95% interval of a share measured on so many rows."""
     pseudo = 1.96**2
     centre = (share * rows + pseudo / 2) / (rows + pseudo)

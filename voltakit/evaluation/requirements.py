@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 
 from voltakit.errors import VoltakitError
-from voltakit.evaluation.results import FIGURE_NAMES, WORST_OF, Check, Measurement
+from voltakit.evaluation.results import COST_FIGURES, FIGURE_NAMES, WORST_OF, Check, Measurement
 
 COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 SHARES = {"accuracy", "agreement", "aurc", "coverage", "ece", "ece_floor", "ece_floor_p95", "false_unknown", *WORST_OF}
@@ -26,13 +26,14 @@ class Requirement:
     bound: float
 
     def check(self, measurement: Measurement) -> Check:
-        """A figure that was not measured fails."""
+        """A figure fails if it was not measured, or only on rows that the file was fitted on."""
         if self.ood is None:
             value = measurement.figures().get(self.figure)
         else:
             value = getattr(measurement.ood.get(self.ood), self.figure, None)
-        passed = value is not None and COMPARISONS[self.sign](value, self.bound)
-        return Check(self.text, measurement.model, measurement.provider, value, passed)
+        flattered = measurement.flattered and self.figure not in COST_FIGURES
+        passed = value is not None and not flattered and COMPARISONS[self.sign](value, self.bound)
+        return Check(self.text, measurement.model, measurement.provider, value, passed, flattered)
 
 
 def parse_requirement(text: str, ood_sets: Collection[str]) -> Requirement:

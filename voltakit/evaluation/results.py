@@ -6,21 +6,19 @@ from statistics import fmean
 from typing import Any
 
 from voltakit.arrays import Ints
-from voltakit.data.dataset import Images, Rows
+from voltakit.data.dataset import Inputs
 from voltakit.errors import VoltakitError
 from voltakit.evaluation.latency import Speed
 from voltakit.evaluation.metrics import Detection, Quality
 from voltakit.runtime.metadata import Metadata
 from voltakit.runtime.outputs import Outputs
+from voltakit.wording import counted
 
+SIGNIFICANCE = 0.05
 WORST_OF = {"auroc": min, "aupr": min, "fpr95": max, "caught": min}  # over the unfamiliar sets
 TIMED_FIGURES = ("p50_ms", "p95_ms", "p99_ms", "first_call_ms", "peak_memory_mb")
-FIGURE_NAMES = (
-    *(entry.name for entry in fields(Quality)),
-    *WORST_OF,
-    *TIMED_FIGURES,
-    *("throughput", "size_mb", "agreement"),
-)
+COST_FIGURES = (*TIMED_FIGURES, "throughput", "size_mb")  # which hold whatever the rows
+FIGURE_NAMES = (*(entry.name for entry in fields(Quality)), *WORST_OF, *COST_FIGURES, "agreement")
 SHIFT_FIGURES = ("accuracy", "ece", "ece_floor", "coverage", "false_unknown")
 
 
@@ -28,7 +26,7 @@ SHIFT_FIGURES = ("accuracy", "ece", "ece_floor", "coverage", "false_unknown")
 class Scored:
     """The rows and outputs behind a measurement's figures."""
 
-    inputs: Images | Rows
+    inputs: Inputs
     labels: Ints
     outputs: Outputs
     unfamiliar: dict[str, Outputs]
@@ -56,6 +54,22 @@ def by_severity(points: Iterable[ShiftPoint]) -> dict[int, dict[str, float]]:
 
 
 @dataclass(frozen=True)
+class Paired:
+    """A file against the first one, on the rows that both were scored on."""
+
+    model: str  # the first one
+    provider: str
+    rows: int
+    fixed: int  # rows that the first gets wrong and this one right
+    broken: int
+    p: float  # how often two equally good files would differ at least as much
+
+    def finding(self) -> str:
+        verdict = "may be chance" if self.p >= SIGNIFICANCE else "better" if self.fixed > self.broken else "worse"
+        return f"{100 * (self.fixed - self.broken) / self.rows:+.1f} points: {verdict} (p = {self.p:.2g})"
+
+
+@dataclass(frozen=True)
 class Measurement:
     """One file on one provider."""
 
@@ -64,14 +78,25 @@ class Measurement:
     provider: str
     metadata: Metadata
     size_mb: float
-    data: str | None  # None, like `quality` and `scored`, where there was no labelled data
-    quality: Quality | None
-    agreement: float | None  # the share of test rows with the trained model's label, where its run is at hand
-    ood: dict[str, Detection]
     input_shape: tuple[int, ...]  # of the input that was timed
     speeds: list[Speed]  # for each thread count and batch size; the first is at batch 1, or the file's fixed size
+    data: str | None = None  # None, like `quality` and `scored`, where there was no labelled data
+    quality: Quality | None = None
+    agreement: float | None = None  # the share of test rows with the trained model's label, where its run is at hand
+    ood: dict[str, Detection] = field(default_factory=dict)
     shift: list[ShiftPoint] = field(default_factory=list)
     scored: Scored | None = field(default=None, repr=False)
+    left_out: dict[str, int] = field(default_factory=dict)  # rows of the data, by the reason
+    flattered: bool = False  # it was fitted on the rows measured, as no others could be told apart
+    unchecked: str | None = None  # why rows that it was fitted on may have gone unnoticed
+    paired: Paired | None = None
+
+    def notes(self) -> list[str]:
+        """What a reader of the figures must know of the rows behind them."""
+        notes = [f"Left out {counted(count, 'row')}: {reason}." for reason, count in self.left_out.items()]
+        if self.flattered:
+            return [*notes, "It was fitted on this data, so the figures flatter it and no gate on them passes."]
+        return notes + [f"Could not check for rows that it was fitted on: {self.unchecked}."] * bool(self.unchecked)
 
     def figures(self) -> dict[str, Any]:
         """The headline figures under one flat set of names. Those of OOD detection are the worst set's."""
@@ -102,9 +127,14 @@ class Check:
     provider: str
     value: float | None  # None where the figure could not be measured
     passed: bool
+    flattered: bool = False  # the figure comes from rows that the file was fitted on, so it cannot pass
 
     def finding(self) -> str:
-        return "not measured" if self.value is None else f"{self.value:.6g}"
+        return (
+            "not measured"
+            if self.value is None
+            else f"{self.value:.6g}" + ", on rows it was fitted on" * self.flattered
+        )
 
 
 @dataclass(frozen=True)
@@ -129,5 +159,6 @@ class UnmetRequirementsError(VoltakitError):
         named = (f"{check.requirement} ({check.finding()}) by {check.model} on {check.provider}" for check in failed)
         unmeasured = any(check.value is None for check in failed)
         cure = " Quality figures need --data, OOD figures --ood, and agreement the file's run." if unmeasured else ""
+        cure += " Pass new data with --data." * any(check.flattered for check in failed)
         super().__init__(f"Not met: {'; '.join(named)}.{cure}")
         self.result = result

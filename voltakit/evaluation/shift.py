@@ -10,8 +10,9 @@ from typing import Any, Self, final
 
 import numpy as np
 
+from voltakit.arguments import user_path
 from voltakit.arrays import Digests, Floats, Ints, Pixels
-from voltakit.data.dataset import Images, Rows
+from voltakit.data.dataset import Images, Inputs, Rows
 from voltakit.data.digests import DIGEST_TYPE
 from voltakit.data.labels import class_numbers
 from voltakit.data.photos.images import ImageArray
@@ -33,16 +34,17 @@ class ShiftedSet:
     kind: str
     severity: int  # 1 to 5
     generated: bool  # by voltakit, and so not the official CIFAR-10-C
-    inputs: Images | Rows
+    inputs: Inputs
     labels: Ints
 
 
 def shifted_sets(
-    shift: str | Path, inputs: Images | Rows, labels: Ints, classes: Sequence[str], rows: int
+    shift: str | Path, inputs: Inputs, labels: Ints, classes: Sequence[str], rows: int, cropped: bool = False
 ) -> Iterator[ShiftedSet]:
     """Every kind at every severity, each on the same seeded choice of at most `rows` rows.
 
     The call itself checks the arguments and does no long work. An official folder brings its own images and labels.
+    `cropped` is for a model that sees only the central square.
     """
     if rows < 1:
         raise VoltakitError(f"--shift-rows must be at least 1, not {rows}.")
@@ -50,10 +52,10 @@ def shifted_sets(
         chosen = _choose(np.arange(len(labels)), rows)
         if isinstance(inputs, Rows):
             return _shifted_tables(inputs, chosen, labels[chosen])
-        return _corrupted_images(inputs.take(chosen), labels[chosen])
+        return _corrupted_images(inputs.take(chosen), labels[chosen], cropped)
     if isinstance(inputs, Rows):
         raise VoltakitError(f"A table model takes only `--shift {GENERATED}`, not {shift}.")
-    return iter(_official_sets(Path(shift).expanduser(), classes, rows))
+    return iter(_official_sets(user_path(shift), classes, rows))
 
 
 def _choose(candidates: Ints, rows: int) -> Ints:
@@ -71,6 +73,7 @@ class CorruptedImages(Images):
     places: Ints
     kind: str
     severity: int
+    cropped: bool
 
     def __len__(self) -> int:
         return len(self.places)
@@ -85,7 +88,7 @@ class CorruptedImages(Images):
         return f"{self.source.name(int(self.places[index]))} (generated {self.kind} {self.severity})"
 
     def digests(self) -> Digests:
-        recipe = f"{self.kind} {self.severity} {corruptions.VERSION}"
+        recipe = f"{self.kind} {self.severity} {self.cropped} {corruptions.VERSION}"
         return np.array([self._digest(place, recipe) for place in self.places], DIGEST_TYPE)
 
     def take(self, indices: Ints) -> Self:
@@ -95,15 +98,15 @@ class CorruptedImages(Images):
         return hashlib.sha256(self.source_digests[place : place + 1].tobytes() + recipe.encode()).digest()
 
 
-def _corrupted_images(images: Images, labels: Ints) -> Iterator[ShiftedSet]:
+def _corrupted_images(images: Images, labels: Ints, cropped: bool) -> Iterator[ShiftedSet]:
     @lru_cache(REMEMBERED_SQUARES)
     def square(place: int) -> Pixels:
-        return working_square(images.read(place, LARGEST_SIDE))
+        return working_square(images.read(place, LARGEST_SIDE), cropped)
 
     digests, places = images.digests(), np.arange(len(images))
     for kind in CORRUPTIONS:
         for severity in SEVERITIES:
-            corrupted = CorruptedImages(images, digests, square, places, kind, severity)
+            corrupted = CorruptedImages(images, digests, square, places, kind, severity, cropped)
             yield ShiftedSet(kind, severity, True, corrupted, labels)
 
 

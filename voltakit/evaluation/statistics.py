@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import stats
 
-from voltakit.arrays import Bools, Floats
+from voltakit.arrays import Bools, Floats, Keys
 from voltakit.evaluation.comparison import PairedTest
 from voltakit.evaluation.metrics import ECE_BINS, bin_of, sort_scores
 
@@ -18,6 +18,14 @@ Terms = Floats
 
 def mean_terms(values: Floats | Bools) -> Terms:
     return values[:, None].astype(np.float32)
+
+
+def by_unit(terms: Terms, units: Keys, every_unit: Keys | None = None) -> Terms:
+    """The same figure with one row for each unit, so that a resampling draws whole units."""
+    every_unit = np.unique(units) if every_unit is None else every_unit
+    sums = np.zeros((len(every_unit), terms.shape[1]), np.float32)
+    np.add.at(sums, every_unit.searchsorted(units), terms)
+    return sums * np.float32(len(every_unit) / len(units))
 
 
 def ece_terms(confidence: Floats, correct: Bools) -> Terms:

@@ -12,18 +12,25 @@ from safetensors import numpy as safetensors
 from voltakit.arrays import Floats
 from voltakit.evaluation.comparison import PairedTest
 from voltakit.evaluation.metrics import Quality
-from voltakit.evaluation.results import ShiftPoint
-from voltakit.evaluation.statistics import Terms, auroc_terms, ece_terms, holm, mean_terms, paired_test, resample
-
-SIGNIFICANCE = 0.05
+from voltakit.evaluation.results import SIGNIFICANCE, ShiftPoint
+from voltakit.evaluation.statistics import (
+    Terms,
+    auroc_terms,
+    by_unit,
+    ece_terms,
+    holm,
+    mean_terms,
+    paired_test,
+    resample,
+)
 
 
 @dataclass(frozen=True)
 class Trial:
     figures: dict[str, float]
     shift: list[ShiftPoint]
-    # For each test row: correct, nll, confidence, confidence_raw, confidence_scaled and score. For each row of
-    # an unfamiliar set: score:SET. For each validation row: validation_nll, and its number in validation_rows.
+    # For each test row: correct, nll, confidence, confidence_raw, confidence_scaled, score and units. For each row of
+    # an unfamiliar set: score:SET. For each validation row: validation_nll and validation_units.
     rows: dict[str, NDArray[Any]]
 
     def to_bytes(self) -> bytes:
@@ -41,10 +48,12 @@ class Trial:
     def terms(self, figure: str) -> list[Terms]:
         rows = self.rows
         if figure.startswith("auroc:"):
-            return auroc_terms(rows["score"], rows[f"score:{figure.removeprefix('auroc:')}"])
-        if figure.startswith("ece"):
-            return [ece_terms(rows[figure.replace("ece", "confidence")], rows["correct"])]
-        return [mean_terms(rows["correct" if figure == "accuracy" else figure])]
+            tested, *others = auroc_terms(rows["score"], rows[f"score:{figure.removeprefix('auroc:')}"])
+        elif figure.startswith("ece"):
+            tested, others = ece_terms(rows[figure.replace("ece", "confidence")], rows["correct"]), []
+        else:
+            tested, others = mean_terms(rows["correct" if figure == "accuracy" else figure]), []
+        return [by_unit(tested, rows["units"]), *others]
 
 
 Trials = Mapping[str, Sequence[Trial]]  # by method, then by seed; the first method is the reference
@@ -72,15 +81,14 @@ def validation_nll(seeds: Sequence[Trial]) -> float:
 def best_on_validation(trials: Trials) -> tuple[str, list[str]]:
     """The method with the lowest validation NLL, and the others that are not significantly worse."""
     best = min(trials, key=lambda name: validation_nll(trials[name]))
-    # Seeds hold out different rows. Spreading each over all of them lets one row count as one.
-    every_row = np.unique(np.concatenate([trial.rows["validation_rows"] for trial in trials[best]]))
+    # Seeds hold out different units. Spreading each over all of them lets one unit count as one.
+    every_unit = np.unique(np.concatenate([trial.rows["validation_units"] for trial in trials[best]]))
 
     def drawn(name: str) -> Floats:
-        spread = np.zeros((len(trials[name]), len(every_row)))
-        for values, trial in zip(spread, trials[name], strict=True):
-            places = every_row.searchsorted(trial.rows["validation_rows"])
-            values[places] = trial.rows["validation_nll"] * len(every_row) / len(places)
-        return resample([[mean_terms(values)] for values in spread])
+        seeds = [trial.rows for trial in trials[name]]
+        return resample(
+            [[by_unit(mean_terms(rows["validation_nll"]), rows["validation_units"], every_unit)] for rows in seeds]
+        )
 
     others, of_best = [name for name in trials if name != best], drawn(best)
     p_values = holm([paired_test(drawn(name), of_best).p for name in others])

@@ -11,16 +11,17 @@ from dataclasses import dataclass
 import h5py
 import numpy as np
 
-from voltakit.arrays import Digests, Floats, Ints
+from voltakit.arrays import Digests, Floats, Ints, NamedArrays, Pixels
 from voltakit.storage.cache import cache_folder, write_to_cache
 
-LAYOUT = 1  # raise it when decoding or preprocessing changes what an unchanged image gives
+LAYOUT = 2  # raise it when decoding or preprocessing changes what an unchanged image gives
 
 
 @dataclass(frozen=True)
-class Entries:
+class Entries(NamedArrays):
     features: Floats
     pictures: Digests  # of the decoded pixels, so that one picture saved in two ways is known as one
+    sketches: Pixels  # which tell altered copies
 
 
 class FeatureCache:
@@ -38,21 +39,19 @@ class FeatureCache:
                     first, end = (np.searchsorted(wanted, stored, side) for side in ("left", "right"))
                     if (first == end).all():
                         continue
-                    features, pictures = file["features"][:], file["pictures"][:]
+                    entries = Entries.of(file)
             except (OSError, KeyError, RuntimeError):  # damaged: its images are extracted again
                 continue
             # An entry serves every copy of its image. The work is that of the shard, however many are wanted.
             copies = end - first
             rows = order[np.repeat(end - copies.cumsum(), copies) + np.arange(copies.sum())]
             in_order = np.argsort(rows)
-            chosen = np.repeat(places, copies)[in_order]
-            yield rows[in_order], Entries(features[chosen], pictures[chosen])
+            yield rows[in_order], entries.take(np.repeat(places, copies)[in_order])
 
     def add(self, digests: Digests, entries: Entries) -> None:
-        arrays = {"digests": digests, "features": entries.features, "pictures": entries.pictures}
         # Built in memory: HDF5 does not recover cleanly from a write that fails.
         with h5py.File.in_memory() as file:
-            for name, array in arrays.items():
+            for name, array in ({"digests": digests} | vars(entries)).items():
                 file.create_dataset(name, data=array, chunks=array.shape, fletcher32=True)
             file.flush()
             image = file.id.get_file_image()

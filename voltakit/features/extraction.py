@@ -6,14 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voltakit.arrays import Bools, Digests, Ints, Pixels
-from voltakit.data.dataset import Images
-from voltakit.data.digests import digest_array
+from voltakit.arrays import Digests, Ints, Pixels
+from voltakit.data.dataset import Images, Inputs, Rows
+from voltakit.data.digests import DIGEST_TYPE, digest_array
+from voltakit.data.photos.copies import sketch
+from voltakit.errors import VoltakitError
 from voltakit.features.cache import Entries, FeatureCache
 from voltakit.features.engines import Engine
 from voltakit.progress import progress_bar
-from voltakit.runtime.batches import map_images, report_unreadable, stack_alike
-from voltakit.storage.spool import Stored, allocate
+from voltakit.runtime.batches import map_images, report_unreadable
+from voltakit.storage.spool import Stored, allocate, take_rows
 
 SHARD_SECONDS = 10  # the most work that a kill can cost
 SHARD_ROWS = 8192
@@ -21,26 +23,33 @@ SHARD_ROWS = 8192
 
 @dataclass(frozen=True)
 class Extraction:
-    """One row for each image; those of unreadable images hold zeros."""
+    """One row for each readable input."""
 
+    rows: Ints  # their places among the inputs
     features: Stored
-    digests: Digests
-    pictures: Digests
-    readable: Bools
-    extracted: int  # how many were not in the cache
+    digests: Digests | None = None  # this, the pictures and the sketches are of images only
+    pictures: Digests | None = None
+    sketches: Stored | None = None
+    extracted: int = 0  # how many were not in the cache
 
 
-def extract(images: Images, engine: Engine) -> Extraction:
-    digests, errors = images.digests(), list[str]()
-    features: Stored = np.zeros((len(images), 0), np.float32)
-    pictures, found, extracted = np.zeros_like(digests), np.zeros(len(images), bool), 0
-    for rows, entries, is_new in _all_shards(images, digests, engine, errors):
-        if not features.shape[1]:
-            features = allocate((len(images), entries.features.shape[1]), np.float32)
-        features[rows], pictures[rows], found[rows] = entries.features, entries.pictures, True
-        extracted += is_new * len(rows)
-    report_unreadable(errors, len(images))
-    return Extraction(features, digests, pictures, found, extracted)
+def extract(inputs: Inputs, engine: Engine | None) -> Extraction:
+    """A table is its own features, and has no engine."""
+    if isinstance(inputs, Rows):
+        return Extraction(np.arange(len(inputs)), inputs.values)
+    assert engine is not None
+    digests, arrays = inputs.digests(), dict[str, Stored]()
+    found, extracted, errors = np.zeros(len(inputs), bool), 0, list[str]()
+    for rows, entries, is_new in _all_shards(inputs, digests, engine, errors):
+        for name, array in vars(entries).items():
+            if name not in arrays:
+                arrays[name] = allocate((len(inputs), *array.shape[1:]), array.dtype)
+            arrays[name][rows] = array
+        found[rows], extracted = True, extracted + is_new * len(rows)
+    report_unreadable(errors, len(inputs))
+    rows = np.flatnonzero(found)
+    features, pictures, sketches = (take_rows(arrays[name], rows) for name in ("features", "pictures", "sketches"))
+    return Extraction(rows, features, digests[rows], pictures[:], sketches, extracted)
 
 
 def extract_into_cache(images: Images, engine: Engine) -> None:
@@ -59,23 +68,25 @@ def _all_shards(
         yield rows, entries, False
     if len(missing := np.flatnonzero(~cached)):
         for positions, entries in _extract_shards(images.take(missing), engine, errors):
-            cache.add(digests[missing[positions]], entries)
+            if engine.cached:
+                cache.add(digests[missing[positions]], entries)
             yield missing[positions], entries, True
 
 
 def _extract_shards(images: Images, engine: Engine, errors: list[str]) -> Iterator[tuple[Ints, Entries]]:
     with engine.started() as embed, progress_bar("Extracting features", len(images)) as advance:
 
-        def work(decoded: Iterator[Pixels]) -> Entries | None:
-            pictures: list[bytes] = []
+        def work(stacks: Iterator[Pixels]) -> Entries:
+            pictures, sketches = list[bytes](), list[Pixels]()
 
-            def stacks() -> Iterator[Pixels]:
-                for stack in stack_alike(decoded):
-                    pictures.extend(digest_array(picture) for picture in stack)
-                    yield stack
+            def noted(stack: Pixels) -> Pixels:
+                pictures.extend(map(digest_array, stack))
+                sketches.extend(map(sketch, stack))
+                return stack
 
-            features = embed(stacks())
-            return Entries(features, np.array(pictures, "S16")) if pictures else None
+            if not np.isfinite(features := embed(map(noted, stacks))).all():
+                raise VoltakitError("The model's outputs are not finite. Check its weights, and any --mean and --std.")
+            return Entries(features, np.array(pictures, DIGEST_TYPE), np.array(sketches))
 
         held: list[tuple[Ints, Entries]] = []
         due = time.monotonic() + SHARD_SECONDS
@@ -94,7 +105,5 @@ def _extract_shards(images: Images, engine: Engine, errors: list[str]) -> Iterat
 
 
 def _join(batches: list[tuple[Ints, Entries]]) -> tuple[Ints, Entries]:
-    return np.concatenate([indices for indices, _ in batches]), Entries(
-        np.concatenate([entries.features for _, entries in batches]),
-        np.concatenate([entries.pictures for _, entries in batches]),
-    )
+    indices, entries = zip(*batches, strict=True)
+    return np.concatenate(indices), Entries.join(entries)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from voltakit.arguments import user_path
 from voltakit.arrays import Ints
 from voltakit.data.dataset import Dataset
 from voltakit.data.labels import sorted_classes
@@ -67,7 +68,7 @@ def _read(given: str | Path) -> list[str]:
     if isinstance(given, str) and "," in given and not os.path.isfile(given):  # noqa: PTH113 - any length
         return [name.strip() for name in given.split(",")]
     try:
-        text = Path(given).expanduser().read_text("utf-8-sig")
+        text = user_path(given).read_text("utf-8-sig")
         if Path(given).suffix.lower() != ".json":
             return [line.strip() for line in text.splitlines() if line.strip()]
         stored = json.loads(text)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
@@ -11,6 +10,7 @@ from onnx import TensorProto, helper, inliner
 from voltakit.errors import VoltakitError, check_choice
 from voltakit.foreign.batching import run_in_chunks
 from voltakit.foreign.endings import Ending
+from voltakit.model.specs import InputSpec
 from voltakit.runtime.providers import open_session
 from voltakit.targets.onnx.opsets import STANDARD_DOMAINS, convert_opset, opset_of
 from voltakit.targets.onnx.rewrite import OPSET, tidy
@@ -27,25 +27,9 @@ LARGEST_WEIGHTS = 2_000_000_000  # bytes: protobuf's limit, less room for our pa
 
 
 @dataclass(frozen=True)
-class Feed:
-    """What their model takes."""
-
-    height: int
-    width: int
-    channels: int = 3
-    channels_last: bool = False
-    dtype: str = "float32"
-    batch: int | None = None
-
-    def shape(self, rows: int) -> list[int]:
-        sides = [self.height, self.width]
-        return [rows, *sides, self.channels] if self.channels_last else [rows, self.channels, *sides]
-
-
-@dataclass(frozen=True)
 class Adapted:
     graph: onnx.ModelProto
-    feed: Feed
+    spec: InputSpec
     output: str  # as their graph names it
     ending: str  # "logits", or the operator that was taken off
     logits: int
@@ -71,7 +55,7 @@ def adapt(model: onnx.ModelProto, output: str | None, size: tuple[int, int] | No
     """`model` is used up. `output` and `size` are needed only where the graph leaves them open."""
     constants = {tensor.name for tensor in model.graph.initializer}
     keep_named(model.graph.input, {value.name for value in model.graph.input} - constants)
-    feed, output = _read_feed(model.graph, size), _choose_output(model.graph, output)
+    spec, output = _read_input(model.graph, size), _choose_output(model.graph, output)
     model = _portable(model)
     graph, source = model.graph, model.graph.input[0].name
     rename(graph, lambda name: "pixels" if name == source else f"model/{name}")
@@ -83,34 +67,32 @@ def adapt(model: onnx.ModelProto, output: str | None, size: tuple[int, int] | No
     for tap, name in zip(taps, flat, strict=True):
         graph.node.append(helper.make_node("Cast", [tap], [f"{name}/float"], to=TensorProto.FLOAT))
         graph.node.append(helper.make_node("Flatten", [f"{name}/float"], [name]))
-    pixels = helper.make_tensor_value_info("pixels", graph.input[0].type.tensor_type.elem_type, feed.shape(1))
-    if feed.batch is None:
+    pixels = helper.make_tensor_value_info("pixels", graph.input[0].type.tensor_type.elem_type, spec.shape(1))
+    if spec.batch is None:
         pixels.type.tensor_type.shape.dim[0].dim_param = graph.input[0].type.tensor_type.shape.dim[0].dim_param or "N"
     else:
-        pixels.type.tensor_type.shape.dim[0].dim_value = feed.batch
+        pixels.type.tensor_type.shape.dim[0].dim_value = spec.batch
     cut(graph, [pixels], floats(flat))
-    logits, embedding, chunk = _measure_outputs(model, feed)
+    logits, embedding, chunk = _measure_outputs(model, spec)
 
     graph.node.append(helper.make_node("Concat", flat[: 1 + bool(embedding)], ["features"], axis=1))
-    cut(graph, [pixels], floats(["features"], [feed.batch or "batch", logits + embedding]))
+    cut(graph, [pixels], floats(["features"], [spec.batch or "batch", logits + embedding]))
     if chunk is not None:
-        run_in_chunks(model, feed.shape(chunk), logits + embedding)
-    return Adapted(model, feed, output, squasher, logits, embedding)
+        run_in_chunks(model, spec.shape(chunk), logits + embedding)
+    return Adapted(model, spec, output, squasher, logits, embedding)
 
 
-def describe_graph(model: onnx.ModelProto) -> dict[str, Any]:
+def describe_graph(model: onnx.ModelProto) -> tuple[str, dict[str, int]]:
     """Its precision, and the versions of the operator sets that it uses."""
     nodes = nodes_in(model.graph)
     domains = {node.domain for node in nodes}
     types = {tensor.data_type for graph in graphs_in(model.graph) for tensor in graph.initializer}
     quantised = any("uantize" in node.op_type or node.op_type == "MatMulNBits" for node in nodes)
-    return {
-        "precision": "int8" if quantised else "fp16" if TensorProto.FLOAT16 in types else "fp32",
-        "operator_sets": {e.domain or "ai.onnx": e.version for e in model.opset_import if e.domain in domains},
-    }
+    precision = "int8" if quantised else "fp16" if TensorProto.FLOAT16 in types else "fp32"
+    return precision, {each.domain or "ai.onnx": each.version for each in model.opset_import if each.domain in domains}
 
 
-def _read_feed(graph: onnx.GraphProto, size: tuple[int, int] | None) -> Feed:
+def _read_input(graph: onnx.GraphProto, size: tuple[int, int] | None) -> InputSpec:
     if len(graph.input) != 1:
         names = listing([value.name for value in graph.input])
         raise VoltakitError(f"The model has the inputs {names}. Export it with the image as its only input.")
@@ -129,7 +111,7 @@ def _read_feed(graph: onnx.GraphProto, size: tuple[int, int] | None) -> Feed:
     if height is None or width is None or channels is None:
         raise VoltakitError("The model takes images of any size. Pass the one it was trained on, as in --size 224.")
     dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type).name
-    return Feed(height, width, channels, channels_last, dtype, dims[0])
+    return InputSpec(height, width, channels=channels, channels_last=channels_last, dtype=dtype, batch=dims[0])
 
 
 def _choose_output(graph: onnx.GraphProto, output: str | None) -> str:
@@ -158,21 +140,21 @@ def _portable(model: onnx.ModelProto) -> onnx.ModelProto:
     return tidy(converted or model)
 
 
-def _measure_outputs(model: onnx.ModelProto, feed: Feed) -> tuple[int, int, int | None]:
+def _measure_outputs(model: onnx.ModelProto, spec: InputSpec) -> tuple[int, int, int | None]:
     """The widths of the logits and of a usable embedding, and the rows that it must be run on at a time, if any."""
-    session, rows = open_session(model.SerializeToString()), feed.batch or 1
+    session, rows = open_session(model.SerializeToString()), spec.batch or 1
 
     def shapes(count: int) -> list[tuple[int, ...]]:
-        return [array.shape for array in session.run(None, {"pixels": np.zeros(feed.shape(count), feed.dtype)})]
+        return [array.shape for array in session.run(None, {"pixels": np.zeros(spec.shape(count), spec.dtype)})]
 
     try:
         logits, *others = shapes(rows)
     except Exception as error:  # ONNX Runtime's errors share no narrower base
-        raise VoltakitError(f"The model fails on {feed.shape(rows)}: {first_line(error)}. Check --size.") from error
+        raise VoltakitError(f"The model fails on {spec.shape(rows)}: {first_line(error)}. Check --size.") from error
     if logits[0] != rows:
         raise VoltakitError("The model's output is not a row of class scores for each image. Check --output.")
     embedding = next((width for count, width in others if count == rows and 1 < width <= WIDEST_EMBEDDING), 0)
-    if feed.batch is not None or BATCH_MIXERS.intersection(node.op_type for node in nodes_in(model.graph)):
+    if spec.batch is not None or BATCH_MIXERS.intersection(node.op_type for node in nodes_in(model.graph)):
         return logits[1], embedding, rows
     try:  # a batch axis is often declared free while a Reshape inside still holds it at 1
         is_free = shapes(2)[0] == (2, logits[1])

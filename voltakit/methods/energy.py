@@ -8,7 +8,8 @@ from typing import final
 from torch import Tensor
 
 from voltakit.methods.softmax import Softmax
-from voltakit.model.network import Network, NetworkOutput, Shape
+from voltakit.model.network import Network, NetworkOutput
+from voltakit.model.specs import Shape
 from voltakit.training.loop import Trainer
 
 

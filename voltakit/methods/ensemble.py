@@ -10,7 +10,8 @@ from torch.nn import functional
 
 from voltakit.methods.softmax import Softmax
 from voltakit.methods.stack import Stack
-from voltakit.model.network import Network, NetworkOutput, Shape, average_samples
+from voltakit.model.network import Network, NetworkOutput, average_samples
+from voltakit.model.specs import Shape
 from voltakit.training.loop import Minibatch, Trainer
 
 MEMBERS = 5

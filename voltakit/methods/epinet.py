@@ -13,7 +13,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from voltakit.methods.softmax import Softmax
-from voltakit.model.network import Network, NetworkOutput, Shape, average_samples
+from voltakit.model.network import Network, NetworkOutput, average_samples
+from voltakit.model.specs import Shape
 from voltakit.training.loop import Minibatch, Trainer
 
 INDEX_SIZE, WIDTH, SAMPLES = 8, 32, 30

@@ -15,7 +15,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from voltakit.methods.softmax import Softmax
-from voltakit.model.network import Network, NetworkOutput, Shape
+from voltakit.model.network import Network, NetworkOutput
+from voltakit.model.specs import Shape
 from voltakit.training.loop import Minibatch, Trainer
 
 

@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 
 from voltakit.methods.prototypes import PrototypeNetwork
-from voltakit.model.network import NetworkOutput, Shape
+from voltakit.model.network import NetworkOutput
+from voltakit.model.specs import Shape
 
 CURVATURE = 0.5
 LONGEST = 2.0  # near the ball's rim gradients vanish and float32 fails

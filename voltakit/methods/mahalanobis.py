@@ -12,7 +12,8 @@ from torch import Tensor
 
 from voltakit.methods.softmax import Softmax
 from voltakit.model.distance import ClassDistance
-from voltakit.model.network import Network, NetworkOutput, Shape
+from voltakit.model.network import Network, NetworkOutput
+from voltakit.model.specs import Shape
 from voltakit.training.loop import Trainer
 
 

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from voltakit.model.network import Encoder, Network, NetworkOutput, Shape, average_samples
+from voltakit.model.network import Encoder, Network, NetworkOutput, average_samples
+from voltakit.model.specs import Shape
 from voltakit.training.loop import Minibatch, Trainer
 
 PASSES, RATE = 30, 0.2

@@ -6,7 +6,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from voltakit.model.network import Encoder, Network, Shape
+from voltakit.model.network import Encoder, Network
+from voltakit.model.specs import Shape
 from voltakit.training.loop import Trainer
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from voltakit.calibration.fitting import Calibrator, Policy, Score, SetScore
+from voltakit.calibration.policy import Calibrator, Policy, Score, SetScore
 from voltakit.errors import check_choice
 from voltakit.methods.energy import Energy
 from voltakit.methods.ensemble import Ensemble

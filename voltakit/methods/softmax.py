@@ -9,7 +9,8 @@ from typing import final
 from torch import Tensor, nn
 from torch.nn import functional
 
-from voltakit.model.network import Encoder, Network, NetworkOutput, Shape
+from voltakit.model.network import Encoder, Network, NetworkOutput
+from voltakit.model.specs import Shape
 from voltakit.training.loop import Trainer
 
 

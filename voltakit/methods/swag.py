@@ -17,7 +17,8 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from voltakit.methods.softmax import Softmax
 from voltakit.methods.stack import Stack
-from voltakit.model.network import Network, NetworkOutput, Shape, average_samples
+from voltakit.model.network import Network, NetworkOutput, average_samples
+from voltakit.model.specs import Shape
 from voltakit.training.loop import Minibatch, Trainer
 
 SAMPLES, RANK, SNAPSHOTS = 30, 20, 40

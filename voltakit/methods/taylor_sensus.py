@@ -18,7 +18,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from voltakit.model.distance import ClassDistance
-from voltakit.model.network import Encoder, Network, NetworkOutput, Shape
+from voltakit.model.network import Encoder, Network, NetworkOutput
+from voltakit.model.specs import Shape
 from voltakit.training.loop import Minibatch, Trainer
 
 CONTRAST_ROWS, CONTRAST_NOISE, CONTRAST_WEIGHT = 32, 0.3, 0.1

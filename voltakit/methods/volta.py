@@ -12,7 +12,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from voltakit.methods.prototypes import PrototypeNetwork
-from voltakit.model.network import NetworkOutput, Shape
+from voltakit.model.network import NetworkOutput
+from voltakit.model.specs import Shape
 
 FIRST_TEMPERATURE = 0.1
 

@@ -3,16 +3,19 @@
 import hashlib
 import json
 import logging
+import uuid
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, final, get_args
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from voltakit.errors import VoltakitError
+from voltakit.arguments import user_path
+from voltakit.errors import VoltakitError, check_choice
+from voltakit.model.preprocessing import Preprocessing
+from voltakit.model.specs import BackboneSpec, Crop, InputSpec
 from voltakit.wording import first_line
 
 
@@ -33,99 +36,49 @@ PRESETS = {
 MAX_SIZE = 1024
 
 
-@dataclass(frozen=True)
-class BackboneSpec:
-    """All that is needed, besides the weights, to build a backbone again."""
-
-    name: str
-    size: int
-    interpolation: str
-    stages: int
-    mean: list[float]
-    std: list[float]
-    licence: str
-
-    @property
-    def title(self) -> str:
-        return f"{self.name}@{self.size}"
-
-    def preprocessing(self) -> dict[str, Any]:
-        resize = {"size": [self.size, self.size], "interpolation": self.interpolation, "antialias": True}
-        return {"crop": "central square", "resize": resize, "mean": self.mean, "std": self.std}
-
-
-class Resize(nn.Module):
-    """uint8 [N, H, W, 3] to float [N, 3, size, size]: the central square, resized with antialiasing."""
-
-    def __init__(self, size: int, interpolation: str) -> None:
-        super().__init__()
-        self.shape = [size, size]
-        self.interpolation = interpolation
-
-    def forward(self, image: Tensor) -> Tensor:
-        height, width = image.shape[1], image.shape[2]
-        rows, columns = self.window(height, width)
-        top, left = (height - rows) // 2, (width - columns) // 2
-        planes = image[:, top : top + rows, left : left + columns].permute(0, 3, 1, 2).float()
-        if not torch.jit.is_scripting():  # type: ignore[attr-defined]
-            # The ONNX exporter cannot see this for itself.
-            torch._check(planes.shape[2] > 0)
-            torch._check(planes.shape[3] > 0)
-        return functional.interpolate(planes, self.shape, mode=self.interpolation, antialias=True)
-
-    def window(self, height: int, width: int) -> tuple[int, int]:
-        """The rows and columns that are kept, from the middle."""
-        side = min(height, width)
-        return side, side
-
-
+@final
 class Backbone(nn.Module):
-    scale: Tensor
-    shift: Tensor
+    """Someone else's network has an input spec and nothing more."""
 
-    def __init__(self, spec: BackboneSpec, network: nn.Module) -> None:
+    def __init__(self, spec: BackboneSpec | InputSpec, network: nn.Module) -> None:
         super().__init__()
-        self.spec = spec
-        self.resize: nn.Module = Resize(spec.size, spec.interpolation)
+        self.spec = spec if isinstance(spec, BackboneSpec) else None
+        self.preprocessing = Preprocessing(spec.input if isinstance(spec, BackboneSpec) else spec)
         self.network = network
-        # A whole row wide: int8 graphs put channels last, where three values at a time would crawl.
-        mean, std = (
-            torch.tensor(values).view(1, 3, 1, 1).repeat(1, 1, 1, spec.size) for values in (spec.mean, spec.std)
-        )
-        self.register_buffer("scale", 1 / (255 * std), persistent=False)
-        self.register_buffer("shift", -mean / std, persistent=False)
         self.eval().requires_grad_(False)
 
     def forward(self, image: Tensor) -> Tensor:
-        return self.embed(self.normalise(self.resize(image).contiguous()))
-
-    def normalise(self, resized: Tensor) -> Tensor:
-        return resized * self.scale + self.shift
+        return self.embed(self.preprocessing(image))
 
     def embed(self, normalised: Tensor) -> Tensor:
         """In the precision of the network's weights; the features are float32."""
-        output = self.network(normalised.to(next(self.network.parameters()).dtype))
-        features: Tensor = torch.cat([stage.mean((2, 3)) for stage in output], dim=1) if self.spec.stages else output
+        output = self.network(normalised.to(next(self.network.parameters(), normalised).dtype))
+        features: Tensor = (
+            output if isinstance(output, Tensor) else torch.cat([each.mean((2, 3)) for each in output], 1)
+        )
         return features.float()
 
     @cached_property
     def digest(self) -> str:
-        """Names the weights and the preprocessing together."""
+        """Names the weights and the preprocessing together. Someone else's code cannot be named by its weights."""
+        if self.spec is None:
+            return uuid.uuid4().hex
         hasher = hashlib.sha256(json.dumps(asdict(self.spec)).encode())
         for tensor in self.network.state_dict().values():
             hasher.update(tensor.contiguous().numpy().data)
         return hasher.hexdigest()[:24]
 
 
-def load_backbone(choice: str, weights: Path | None = None) -> Backbone:
+def load_backbone(choice: str, weights: str | Path | None = None, crop: Crop = "none") -> Backbone:
     """A pretrained backbone from a preset or a timm name; `NAME@160` sets the resolution."""
     import timm
 
+    check_choice("crop", crop, get_args(Crop))
     name, _, size = choice.partition("@")
     preset = PRESETS.get(name.lower(), Preset(name))
     if size and not (size.isdecimal() and 32 <= int(size) <= MAX_SIZE):
         raise VoltakitError(f"The resolution in '{choice}' must be a whole number from 32 to {MAX_SIZE}.")
-    if weights is not None and not weights.is_file():
+    if weights and not (weights := user_path(weights)).is_file():
         raise VoltakitError(f"The weights file {weights} does not exist.")
     try:
         config = timm.models.get_pretrained_cfg(preset.name, allow_unregistered=False)
@@ -142,6 +95,7 @@ def load_backbone(choice: str, weights: Path | None = None) -> Backbone:
         mean=list(config.mean),
         std=list(config.std),
         licence=config.license or "unknown",
+        crop=crop,
     )
     for chatty in ("huggingface_hub", "timm"):  # their retries and hints would bury the one-line error
         logging.getLogger(chatty).setLevel(logging.CRITICAL)

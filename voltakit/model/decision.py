@@ -5,12 +5,13 @@ from typing import final
 import torch
 from torch import Tensor, nn
 
-from voltakit.arrays import Floats
-from voltakit.calibration.fitting import Constants, Policy, Readout
+from voltakit.arrays import Floats, NamedArrays
+from voltakit.calibration.evidence import Readout
+from voltakit.calibration.fitting import Constants
+from voltakit.calibration.policy import Policy
 from voltakit.model.conformal import conformal_scores
-from voltakit.runtime.outputs import OUTPUT_NAMES, Outputs
+from voltakit.runtime.outputs import Outputs
 
-DECISION_OUTPUTS = [*OUTPUT_NAMES, "set_scores"]
 MOST_ADAPTATION = 2.0  # of log T: only cues far outside the tuning rows' reach it
 
 
@@ -35,7 +36,7 @@ class Decision(nn.Module):
         score_weights: Tensor,
         unknown_threshold: Tensor,
         conformal_threshold: Tensor,
-    ) -> tuple[Tensor, ...]:
+    ) -> dict[str, Tensor]:
         adaptation = ((cues - temperature_centre) * temperature_slopes).sum(1, keepdim=True)
         row_temperature = temperature * adaptation.clamp(-MOST_ADAPTATION, MOST_ADAPTATION).exp()
         probabilities = (logits / row_temperature).softmax(1)
@@ -50,17 +51,20 @@ class Decision(nn.Module):
 
         set_scores = conformal_scores(probabilities, self.set_score)
         prediction_set = (set_scores <= conformal_threshold) | is_label
-        return (
-            probabilities,
-            label.int(),
-            probabilities.amax(1),
-            ood_score,
-            is_unknown,
-            prediction_set,
-            set_scores,
-        )
+        return {
+            "probabilities": probabilities,
+            "label": label.int(),
+            "confidence": probabilities.amax(1),
+            "ood_score": ood_score,
+            "is_unknown": is_unknown,
+            "prediction_set": prediction_set,
+            "set_scores": set_scores,
+        }
 
     def decide(self, readout: Readout, constants: Constants) -> tuple[Outputs, Floats]:
-        arrays = readout.arrays() | constants.arrays()
-        *outputs, set_scores = (tensor.numpy() for tensor in self(*map(torch.from_numpy, arrays.values())))
-        return Outputs(*outputs), set_scores
+        named = self(**tensors(readout), **tensors(constants))
+        return Outputs.of(named), named["set_scores"].numpy()
+
+
+def tensors(arrays: NamedArrays) -> dict[str, Tensor]:
+    return {name: torch.from_numpy(array) for name, array in vars(arrays).items()}

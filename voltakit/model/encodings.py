@@ -36,6 +36,11 @@ class Fitted(nn.Module):
 
 
 class Encoding(Fitted, ABC):
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """Of a row of features."""
+
     @abstractmethod
     def forward(self, features: Tensor) -> Encoded: ...
 
@@ -44,6 +49,10 @@ class Encoding(Fitted, ABC):
 class EmbeddingEncoding(Encoding):
     mean: Tensor
     scale: Tensor
+
+    @property
+    def size(self) -> int:
+        return len(self.mean)
 
     @classmethod
     def fit(cls, features: Stored, rows: Ints) -> Self:
@@ -74,6 +83,10 @@ class TableEncoding(Encoding):
     flag_values: Tensor
     gap_columns: Tensor  # the columns that were ever missing
     mean: Tensor
+
+    @property
+    def size(self) -> int:
+        return len(self.middle)
 
     @classmethod
     def fit(cls, values: Stored, rows: Ints, columns: tuple[Column, ...]) -> Self:

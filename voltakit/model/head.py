@@ -1,19 +1,16 @@
 """A head: everything between the features and calibration."""
 
+from abc import ABC, abstractmethod
 from typing import final
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from voltakit.calibration.fitting import READOUT_NAMES, Readout
+from voltakit.arrays import Floats
+from voltakit.calibration.evidence import Readout
 from voltakit.model.distance import ClassDistance
 from voltakit.model.encodings import Encoding
 from voltakit.model.network import Network, NetworkOutput
-from voltakit.storage.spool import Stored
-
-HEAD_OUTPUTS = [*READOUT_NAMES, "embedding"]
-READ_ROWS = 1024
 
 
 def signal_shares(rows: int) -> tuple[float, float, float]:
@@ -26,36 +23,40 @@ def signal_shares(rows: int) -> tuple[float, float, float]:
     return trust, 1 - 0.25 * trust, 0.5 * trust**2
 
 
-def read_out(output: NetworkOutput, distances: tuple[Tensor, Tensor] | None) -> tuple[Tensor, Tensor]:
-    """The cues for the temperature, and the signals for the OOD score."""
+def read_out(output: NetworkOutput, distances: tuple[Tensor, Tensor] | None, excess: Tensor) -> dict[str, Tensor]:
+    """A head's named tensors: those of a Readout, and the embedding."""
     top, second = output.logits.topk(2, dim=1).values.unbind(1)
     cues = torch.stack([top, top - second, (output.embedding.norm(dim=1) + 1e-6).log()], 1)
     if distances is None:
-        return cues, (-top if output.score is None else output.score)[:, None]
-    distance, relative = distances
-    support = top if output.support is None else output.support
-    return cues, torch.stack([-support, (distance + 1).log(), relative], 1)
+        signals = (-top if output.score is None else output.score)[:, None]
+    else:
+        support = top if output.support is None else output.support
+        signals = torch.stack([-support, (distances[0] + 1).log(), distances[1]], 1)
+    return {"logits": output.logits, "cues": cues, "signals": signals, "excess": excess, "embedding": output.embedding}
+
+
+class Head(nn.Module, ABC):
+    width: int  # of the features
+
+    @abstractmethod
+    def forward(self, features: Tensor) -> dict[str, Tensor]: ...
+
+    @torch.no_grad()
+    def read(self, features: Floats) -> Readout:
+        return Readout.of(self(torch.from_numpy(features)))
 
 
 @final
-class Head(nn.Module):
+class TrainedHead(Head):
     """With a `distance` it gives the joined score's signals, and without one the method's own score."""
 
     def __init__(self, encoding: Encoding, network: Network, distance: ClassDistance | None) -> None:
         super().__init__()
         self.encoding, self.network, self.distance = encoding, network, distance
+        self.width = encoding.size
         self.eval()
 
-    def forward(self, features: Tensor) -> tuple[Tensor, ...]:
+    def forward(self, features: Tensor) -> dict[str, Tensor]:
         encoded = self.encoding(features)
-        output = self.network(encoded.inputs)
-        cues, signals = read_out(output, self.distance(encoded.geometry) if self.distance else None)
-        return output.logits, cues, signals, encoded.excess, output.embedding
-
-    @torch.no_grad()
-    def read(self, features: Stored) -> Readout:
-        device = next(self.buffers()).device
-        starts = range(0, len(features) or 1, READ_ROWS)
-        chunks = (np.ascontiguousarray(features[start : start + READ_ROWS], np.float32) for start in starts)
-        outputs = (self(torch.from_numpy(chunk).to(device))[: len(READOUT_NAMES)] for chunk in chunks)
-        return Readout.join([Readout(*(tensor.cpu().numpy() for tensor in tensors)) for tensors in outputs])
+        distances = self.distance(encoded.geometry) if self.distance else None
+        return read_out(self.network(encoded.inputs), distances, encoded.excess)

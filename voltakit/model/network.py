@@ -3,24 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, final
 
 import torch
 from torch import Tensor, nn
 
 from voltakit.model.devices import has_fast_bfloat16
+from voltakit.model.specs import Shape
 
 if TYPE_CHECKING:
     from voltakit.training.loop import Trainer
-
-
-@dataclass(frozen=True)
-class Shape:
-    inputs: int
-    classes: int
-    hidden: Sequence[int]
-    embedding: int = 128
 
 
 class NetworkOutput(NamedTuple):

@@ -6,10 +6,9 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
-from PIL import Image
+from PIL import Image, ImageOps
 
 from voltakit.data.dataset import Images
-from voltakit.evaluation.corruptions import LARGEST_SIDE, working_square
 from voltakit.evaluation.metrics import wilson_interval
 from voltakit.evaluation.names import measurement_names, short_names
 from voltakit.evaluation.results import BenchResult, Measurement, Scored
@@ -17,11 +16,18 @@ from voltakit.report import plots
 from voltakit.report.comparing_plots import Spread, plot_accuracy_against_latency
 from voltakit.report.page import Marked, Panel, Section, Table, data_address, drawn, settings_section, write_page
 from voltakit.report.shift_section import shift_sections
-from voltakit.report.tables import CHECK_HEADER, check_rows, figure_rows
+from voltakit.report.tables import (
+    CHECK_HEADER,
+    PAIRED_HEADER,
+    check_rows,
+    describe_calibration,
+    figure_rows,
+    paired_rows,
+)
 from voltakit.report.verdict import judge
 from voltakit.runtime.metadata import Metadata
 
-EXAMPLES = 12
+EXAMPLES, THUMBNAIL_SIDE = 12, 224
 NOTES = {
     "Reliability": "Dots in the grey band are as near the ideal as chance allows. Below it, confidence is too high.",
     "Familiar or not": "Input that scores past the line is called unknown. The less overlap, the better.",
@@ -39,6 +45,7 @@ def write_bench_report(result: BenchResult, path: str | Path, *, examples: bool 
     verdicts = [judge(measurement, name if several else "") for name, measurement in named.items()]
     sections = [
         *_requirements(result),
+        *_rows_used(named),
         *_charts(named),
         *shift_sections({name: measurement.shift for name, measurement in named.items()}),
         *_latency(named),
@@ -62,6 +69,14 @@ def _requirements(result: BenchResult) -> Iterator[Section]:
             for check, (*cells, outcome) in zip(result.checks, check_rows(result), strict=True)
         ]
         yield Section(title, tables=[Table(CHECK_HEADER, rows, numeric=False)])
+
+
+def _rows_used(named: Mapping[str, Measurement]) -> Iterator[Section]:
+    if rows := paired_rows(named):
+        note = "Each file against the first, on the rows that both were scored on."
+        yield Section("Row by row", note, tables=[Table(PAIRED_HEADER, rows, numeric=False)])
+    if notes := [[name, note] for name, measurement in named.items() for note in measurement.notes()]:
+        yield Section("Which rows count", tables=[Table(["File", ""], notes, numeric=False)])
 
 
 def _charts(named: Mapping[str, Measurement]) -> Iterator[Section]:
@@ -102,7 +117,7 @@ def _latency(named: Mapping[str, Measurement]) -> Iterator[Section]:
     def point(measurement: Measurement) -> tuple[Spread, Spread] | None:
         if (quality := measurement.quality) is None:
             return None
-        speed, (low, high) = measurement.speeds[0], wilson_interval(quality.accuracy, quality.rows)
+        speed, (low, high) = measurement.speeds[0], wilson_interval(quality.accuracy, quality.independent_rows)
         accuracy = Spread(quality.accuracy, abs(quality.accuracy - low), abs(high - quality.accuracy))
         return Spread(speed.p50_ms, 0, speed.p95_ms - speed.p50_ms), accuracy
 
@@ -140,7 +155,9 @@ def _mistakes(named: Mapping[str, Measurement]) -> Iterator[Section]:
 def _thumbnail(images: Images, row: int) -> str:
     """Made from pixels alone, so that no EXIF data, such as a place, travels with it."""
     saved = io.BytesIO()
-    Image.fromarray(working_square(images.read(row, LARGEST_SIDE))).save(saved, "JPEG", quality=85)
+    ImageOps.pad(Image.fromarray(images.read(row, THUMBNAIL_SIDE)), (THUMBNAIL_SIDE,) * 2, color="white").save(
+        saved, "JPEG", quality=85
+    )
     return data_address("image/jpeg", saved.getvalue())
 
 
@@ -157,15 +174,15 @@ def _class_tables(named: Mapping[str, Measurement]) -> Iterator[Table]:
 
 def _settings(named: Mapping[str, Measurement]) -> Table:
     def column(measurement: Measurement) -> dict[str, str]:
-        metadata, backbone = measurement.metadata, measurement.metadata.backbone or {}
+        metadata, backbone = measurement.metadata, measurement.metadata.backbone
         calibration = metadata.calibration
         return {
             "Format": f"{measurement.format}, {metadata.precision}",
-            "Backbone": ", ".join(str(backbone[key]) for key in ("name", "licence") if backbone.get(key)) or "none",
+            "Backbone": f"{backbone['name']}, {backbone['licence']}" if backbone else "none",
             "Temperature": f"{metadata.temperature:.4g}",
             "Unknown threshold": f"{metadata.thresholds['unknown']:.4g}, to keep {calibration['keep'] * 100:g}%",
             "Coverage aim": f"{calibration['coverage'] * 100:g}%" + " for each class" * calibration["per_class"],
-            "Calibrated on": f"{calibration['rows']:,} rows ({calibration['guarantee']} guarantee)",
+            "Calibrated on": describe_calibration(calibration),
             "Timed calls": ", ".join(f"{speed.calls:,} at batch {speed.batch_size}" for speed in measurement.speeds),
         }
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from matplotlib.axes import Axes
 
 from voltakit.evaluation.comparison import Comparison, MethodResult, PairedTest
-from voltakit.evaluation.trials import SIGNIFICANCE
+from voltakit.evaluation.results import SIGNIFICANCE
 from voltakit.report.comparing_plots import Spread, plot_accuracy_against, plot_accuracy_against_latency
 from voltakit.report.page import Card, Marked, Panel, Section, Table, Verdict, drawn, settings_section, write_page
 from voltakit.report.plots import plot_reliability

@@ -1,7 +1,7 @@
 """The terminal tables of `compare`."""
 
 from voltakit.evaluation.comparison import Comparison, MethodResult
-from voltakit.evaluation.trials import SIGNIFICANCE
+from voltakit.evaluation.results import SIGNIFICANCE
 from voltakit.report.tables import print_shift
 from voltakit.report.terminal import print_table, printable
 

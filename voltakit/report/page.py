@@ -12,9 +12,10 @@ from typing import Any, Literal
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
+from voltakit.arguments import user_path
 from voltakit.errors import VoltakitError
 from voltakit.report.style import chart
-from voltakit.storage.writing import check_replaceable, staged
+from voltakit.storage.writing import check_replaceable, first_bytes, staged
 
 logger = logging.getLogger(__name__)
 
@@ -97,10 +98,10 @@ def settings_section(machine: Mapping[str, Any], *tables: Table) -> Section:
 
 def check_report_path(path: str | Path) -> Path:
     """Call this before long work. A report replaces an earlier report, and nothing else."""
-    path = Path(path).expanduser()
+    path = user_path(path)
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise VoltakitError(f"A report is one file whose name ends in .html, unlike {path}.")
-    check_replaceable(path, SIGNATURE.encode())
+    check_replaceable(path, lambda earlier: SIGNATURE.encode() in first_bytes(earlier, 500).partition(b"<title")[0])
     return path
 
 

@@ -6,14 +6,16 @@ from voltakit.evaluation.metrics import Quality, wilson_interval
 from voltakit.evaluation.names import measurement_names
 from voltakit.evaluation.results import BenchResult, Measurement, ShiftPoint, by_severity
 from voltakit.report.terminal import print_table
+from voltakit.runtime.metadata import CalibrationFacts
 from voltakit.wording import counted
 
 CHECK_HEADER = ["Requirement", "File", "Measured", "Result"]
+PAIRED_HEADER = ["File", "Against", "Rows", "Fixed", "Broken", "Difference in accuracy"]
 
 
 def print_quality(title: str, quality: Quality, keep: float, coverage: float) -> None:
     def share(value: float) -> list[str]:
-        low, high = wilson_interval(value, quality.rows)
+        low, high = wilson_interval(value, quality.independent_rows)
         return [f"{value:.1%}", f"{low:.1%} to {high:.1%}"]
 
     floor = f"a perfect model: {quality.ece_floor:.3f}, up to {quality.ece_floor_p95:.3f}"
@@ -32,7 +34,10 @@ def print_bench(result: BenchResult) -> None:
     names, machine = measurement_names(result.measurements), result.machine
     title = f"{machine['cpu']}, {machine['cores']} cores, ONNX Runtime {machine['onnxruntime']}"
     print_table(["", *names], figure_rows(result.measurements), ", ".join([title, *machine.get("gpus", [])]))
-    print_shift({name: measurement.shift for name, measurement in zip(names, result.measurements, strict=True)})
+    named = dict(zip(names, result.measurements, strict=True))
+    if rows := paired_rows(named):
+        print_table(PAIRED_HEADER, rows)
+    print_shift({name: measurement.shift for name, measurement in named.items()})
     if result.checks:
         print_table(CHECK_HEADER, check_rows(result))
 
@@ -42,6 +47,31 @@ def figure_rows(measurements: Sequence[Measurement]) -> list[list[str]]:
     columns = [dict(_cells(measurement)) for measurement in measurements]
     names = dict.fromkeys(name for column in columns for name in column)
     return [[name, *(column.get(name, "") for column in columns)] for name in names]
+
+
+def paired_rows(named: Mapping[str, Measurement]) -> list[list[str]]:
+    names = {(measurement.model, measurement.provider): name for name, measurement in named.items()}
+    return [
+        [
+            name,
+            names[pair.model, pair.provider],
+            *(f"{count:,}" for count in (pair.rows, pair.fixed, pair.broken)),
+            pair.finding(),
+        ]
+        for name, measurement in named.items()
+        if (pair := measurement.paired)
+    ]
+
+
+def describe_calibration(facts: CalibrationFacts) -> str:
+    """Who gave the outputs that the constants were fitted on, and how strong that leaves the promises."""
+    maker = {
+        "the file": "its own outputs for ",
+        "fold heads": "the outputs of fold heads, standing in for its own, for ",
+    }
+    units = f" in {facts['units']:,} groups" if facts.get("units", facts["rows"]) < facts["rows"] else ""
+    rows = f"{facts['rows']:,} held-out rows{units}; the guarantees are {facts['guarantee']}"
+    return maker.get(facts.get("outputs_of", ""), "") + rows
 
 
 def check_rows(result: BenchResult) -> list[list[str]]:
@@ -83,6 +113,10 @@ def _cells(measurement: Measurement) -> Iterator[tuple[str, str]]:
     yield "Model", f"{measurement.metadata.method}, {measurement.metadata.precision}"
     if quality := measurement.quality:
         yield "Data", f"{measurement.data} ({quality.rows:,})"
+        for reason, count in measurement.left_out.items():
+            yield f"Left out: {reason}", f"{count:,}"
+        if measurement.flattered:
+            yield "Held out", "no: it was fitted on these rows"
         yield "Accuracy", f"{quality.accuracy:.2%}"
         if measurement.agreement is not None:
             yield "Agrees with the trained model", f"{measurement.agreement:.2%}"

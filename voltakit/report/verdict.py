@@ -19,7 +19,7 @@ def judge(measurement: Measurement, title: str = "") -> Verdict:
         absent = Card("How often is it right?", "Not measured", "Pass labelled input with --data.", "absent")
         return Verdict(f"It {pace}. With no labelled data, nothing is known of its answers.", [absent, speed], title)
 
-    low, high = wilson_interval(quality.accuracy, quality.rows)
+    low, high = wilson_interval(quality.accuracy, quality.independent_rows)
     accuracy = Card(
         "How often is it right?",
         f"{quality.accuracy:.1%}",
@@ -29,6 +29,7 @@ def judge(measurement: Measurement, title: str = "") -> Verdict:
     calibration, trust = _calibration(scored, quality.ece, quality.ece_floor_p95)
     detection, catch = _detection(measurement, quality.false_unknown)
     summary = f"It is right {quality.accuracy:.1%} of the time, and {trust}. It {catch}{pace}."
+    summary += " But it was fitted on these rows, so new input will do worse." * measurement.flattered
     return Verdict(summary, [accuracy, calibration, detection, speed], title)
 
 

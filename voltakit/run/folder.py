@@ -1,25 +1,37 @@
 """A run folder's record and rows, which need no torch to read. docs/architecture.md gives the format."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors import numpy as safetensors
 
-from voltakit.arrays import Bools, Digests, Ints
-from voltakit.calibration.fitting import Policy
+from voltakit.arguments import user_path
+from voltakit.arrays import Ints
+from voltakit.calibration.policy import Policy
 from voltakit.data.dataset import Column
-from voltakit.data.digests import DIGEST_BYTES
+from voltakit.data.digests import DIGEST_TYPE
 from voltakit.data.splits import Role, Split
 from voltakit.errors import VoltakitError
-from voltakit.runtime.metadata import check_version, columns_from_json
+from voltakit.model.specs import BackboneSpec, Shape
+from voltakit.run.plan import Plan
+from voltakit.runtime.contract import decode
 
-RUN_FORMAT = 1
+
+def _keep_the_crop(record: dict[str, Any]) -> None:
+    """Every backbone of format 1 saw the central square."""
+    if record["backbone"] is not None:
+        record["backbone"]["crop"] = "centre"
+
+
+MIGRATIONS = {1: None, 2: _keep_the_crop}
 RUNS = Path("runs")
 RECORD_FILE, ROWS_FILE, EXPORTS_FILE = "run.json", "rows.safetensors", "exports.txt"
 
@@ -35,33 +47,11 @@ class Record:
     sources: list[str]  # where the rows came from
     label_column: str | None
     columns: tuple[Column, ...] | None
-    backbone: dict[str, Any] | None
-    shapes: list[dict[str, Any]]  # of the shipped head, then of each fold's
+    backbone: BackboneSpec | None
+    shapes: list[Shape]  # of the shipped head, then of each fold's
     test: dict[str, float] | None
     precision: str = "fp32"  # the default at export
-    format_version: int = RUN_FORMAT
-
-
-@dataclass(frozen=True)
-class RunRows:
-    """Every row that the run was given: its content's hash, its class and what it was used for."""
-
-    digests: Digests
-    labels: Ints
-    split: Split
-    predictions: Ints  # the trained model's label for each test row; −1 for the others
-
-    def were_used(self, digests: Digests, roles: Sequence[Role]) -> Bools:
-        """Which of these inputs had one of those roles.
-
-        In a table that repeats by nature, the only kind with copies on two sides, every row is a new observation.
-        """
-        used = self.split.roles != Role.UNUSED
-        contents = np.unique(self.digests[used], return_inverse=True)[1]
-        sides = self.split.roles[used].astype(np.int64) * 16 + self.split.folds[used] + 1
-        if len(np.unique(contents * 128 + sides)) > contents.max() + 1:
-            return np.zeros(len(digests), bool)
-        return np.isin(digests, self.digests[np.isin(self.split.roles, roles)])
+    format_version: int = max(MIGRATIONS)
 
 
 @dataclass(frozen=True)
@@ -72,17 +62,31 @@ class Run:
     @classmethod
     def open(cls, folder: Path) -> Self:
         with reading_run(folder):
-            stored = json.loads((folder / RECORD_FILE).read_bytes())
-            check_version(stored["format_version"], RUN_FORMAT, folder)
-            stored["classes"], stored["policy"] = tuple(stored["classes"]), Policy(**stored["policy"])
-            stored["columns"] = columns_from_json(stored["columns"])
-            return cls(folder, Record(**stored))
+            return cls(folder, decode((folder / RECORD_FILE).read_bytes(), Record, MIGRATIONS, folder))
 
-    def rows(self) -> RunRows:
+    @cached_property
+    def plan(self) -> Plan:
+        rows, record = self._rows, self.record
         with reading_run(self.folder):
-            stored = safetensors.load_file(self.folder / ROWS_FILE)
-            digests = stored["digests"].view(f"S{DIGEST_BYTES}")
-            return RunRows(digests, stored["labels"], Split(stored["roles"], stored["folds"]), stored["predictions"])
+            units = rows.get("units", np.arange(len(rows["labels"]), dtype=np.uint64))  # format 1 counted every row
+            return Plan(
+                record.classes, record.columns, rows["digests"].view(DIGEST_TYPE), rows["labels"], units, Split.of(rows)
+            )
+
+    @property
+    def predictions(self) -> Ints:
+        """The trained model's label for each test row; −1 for the others."""
+        return self._rows["predictions"]
+
+    @cached_property
+    def _rows(self) -> dict[str, NDArray[Any]]:
+        with reading_run(self.folder):
+            return safetensors.load_file(self.folder / ROWS_FILE)
+
+    def rows_from(self, source: int) -> Ints:
+        """The rows that came from the training data (0), or from where the test rows are (−1)."""
+        is_test = self.plan.split.roles == Role.TEST
+        return np.flatnonzero(is_test == bool(source)) if len(self.record.sources) > 1 else np.arange(len(is_test))
 
     def exports(self) -> list[Path]:
         """The files exported from this run that are still there."""
@@ -97,10 +101,15 @@ class Run:
             print(path.name if inside else path.resolve(), file=listing)
 
 
-def write_run(folder: Path, record: Record, rows: RunRows) -> None:
+def write_run(folder: Path, record: Record, plan: Plan, predictions: Ints) -> None:
     (folder / RECORD_FILE).write_text(json.dumps(asdict(record), indent=2), "utf-8")
-    arrays = {"digests": rows.digests.view(np.uint8), "labels": rows.labels, "predictions": rows.predictions}
-    (folder / ROWS_FILE).write_bytes(safetensors.save(arrays | asdict(rows.split)))
+    arrays = {
+        "digests": plan.digests.view(np.uint8),
+        "labels": plan.labels,
+        "units": plan.units,
+        "predictions": predictions,
+    }
+    (folder / ROWS_FILE).write_bytes(safetensors.save(arrays | vars(plan.split)))
 
 
 @contextmanager
@@ -123,7 +132,7 @@ def runs_under(folder: Path) -> list[Run]:
 
 def find_run(path: str | Path | None) -> Run:
     """The run in a folder, or else the newest one under it; by default under `runs/`."""
-    folder = RUNS if path is None else Path(path)
+    folder = RUNS if path is None else user_path(path)
     if (folder / RECORD_FILE).exists():
         return Run.open(folder)
     # A damaged newest run must be reported, not passed over for an older one.

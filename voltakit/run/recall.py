@@ -1,59 +1,80 @@
-"""Finding a run's rows again, by content, in the data that it was trained on."""
+"""Finding a run's rows again, by content, in the data that it was trained on, with the labels that they have now."""
 
 import logging
-from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from voltakit.arrays import Digests, Ints
-from voltakit.data.dataset import Dataset, Images, Rows
+from voltakit.data.digests import locate, numbered, scramble, short_keys
+from voltakit.data.labels import class_numbers
 from voltakit.data.load import load_dataset
+from voltakit.data.splits import Role
 from voltakit.errors import VoltakitError
 from voltakit.run.folder import Run
+from voltakit.run.plan import Plan
+from voltakit.wording import counted, listing
 
 logger = logging.getLogger(__name__)
 
 LEAST_FOUND_SHARE = 0.8
 
 
-def locate(wanted: Digests, among: Digests) -> Ints:
-    """Where each wanted digest is among the others, or −1."""
-    order = np.argsort(among)
-    places = order[np.searchsorted(among, wanted, sorter=order).clip(max=len(among) - 1)]
-    return np.where(among[places] == wanted, places, -1)
+def recall_training(run: Run, moved: str | Path | None = None) -> Plan:
+    """The rows of the training data that are still there. `moved` stands in for its path."""
+    stored = run.plan.take(run.rows_from(0))
+    plan, relabelled = _recall(run, stored, moved or run.record.sources[0], stored.split.held_out())
+    if relabelled > 1 - LEAST_FOUND_SHARE:
+        raise VoltakitError(f"{relabelled:.0%} of the labels are not those that the model learned. Train again.")
+    return plan
 
 
-class Recall:
-    """The sources of a run, opened once. `moved` stands in for its training data."""
+def recall_test(run: Run) -> Plan:
+    stored = run.plan.take(run.rows_from(-1))
+    plan, _ = _recall(run, stored, run.record.sources[-1], stored.split.rows(Role.TEST))
+    return plan.take(plan.split.rows(Role.TEST))
 
-    def __init__(self, run: Run, moved: str | Path | None = None) -> None:
-        self.record = run.record
-        self.digests = run.rows().digests
-        self.sources: Sequence[str | Path] = [moved or run.record.sources[0], *run.record.sources[1:]]
-        self.opened: dict[int, tuple[Dataset, Digests]] = {}
 
-    def source(self, index: int) -> tuple[Dataset, Digests]:
-        if index not in self.opened:
-            label, columns = self.record.label_column, self.record.columns
-            try:
-                dataset = load_dataset(self.sources[index], label=label, columns=columns, labelled=False)
-            except VoltakitError as error:
-                cause = str(error).split(". ")[0].rstrip(".")
-                raise VoltakitError(f"This run's data is needed, but {cause}. If it moved, pass --data.") from error
-            self.opened[index] = dataset, dataset.inputs.digests()
-        return self.opened[index]
+def _recall(run: Run, stored: Plan, source: str | Path, needed: Ints) -> tuple[Plan, float]:
+    """The rows that were found, and the share of them whose label has changed."""
+    try:
+        dataset = load_dataset(source, label=run.record.label_column, columns=stored.columns)
+    except VoltakitError as error:
+        cause = str(error).split(". ")[0].rstrip(".")
+        raise VoltakitError(f"This run's data is needed, but {cause}. If it moved, pass --data.") from error
+    assert dataset.labels is not None
+    labels = class_numbers(dataset.labels, stored.classes)
+    places = _match(stored, dataset.inputs.digests(), labels)
+    now = np.where(places >= 0, labels[places], -1)
+    if (renamed := (places >= 0) & (now < 0) & ~np.isin(stored.labels, labels)).any():
+        names = listing([stored.classes[label] for label in np.unique(stored.labels[renamed])])
+        logger.warning(
+            "The data has other names for %s now. The model keeps the old ones until it is trained again.", names
+        )
+        now[renamed] = stored.labels[renamed]
+    if (found := now[needed] >= 0).mean() < LEAST_FOUND_SHARE:
+        raise VoltakitError(
+            f"Only {found.sum()} of the {len(needed)} rows needed from {dataset.source} are still there "
+            "unchanged. Pass the original data with --data, or train again."
+        )
+    if not found.all():
+        logger.warning("Going on without %d rows that have changed or left %s.", (~found).sum(), dataset.source)
+    if len(changed := np.flatnonzero((now >= 0) & (now != stored.labels))):
+        logger.warning(
+            "%s changed since training, first that of %s. The new ones count; train again to learn them.",
+            *(counted(len(changed), "label has", "labels have"), dataset.inputs.name(int(places[changed[0]]))),
+        )
+    plan = replace(stored, labels=now, sources=[dataset], places=places).take(np.flatnonzero(now >= 0))
+    return plan, len(changed) / len(plan.labels)
 
-    def find(self, rows: Ints, source: int) -> tuple[Ints, Images | Rows]:
-        """Those of the run's rows that are still in a source (0 for training data, −1 for test), and their inputs."""
-        dataset, digests = self.source(source % len(self.sources))
-        places = locate(self.digests[rows], digests)
-        found = places >= 0
-        if found.mean() < LEAST_FOUND_SHARE:
-            raise VoltakitError(
-                f"Only {found.sum()} of the {len(rows)} rows needed from {dataset.source} are still there "
-                "unchanged. Pass the original data with --data, or train again."
-            )
-        if not found.all():
-            logger.warning("Going on without %d rows that have changed or left %s.", (~found).sum(), dataset.source)
-        return rows[found], dataset.inputs.take(places[found])
+
+def _match(stored: Plan, digests: Digests, labels: Ints) -> Ints:
+    """Each stored row's place in the data, or −1. Of equal inputs, those that kept their label are paired first."""
+    if np.array_equal(stored.digests, digests):
+        return np.arange(len(digests))
+    then, now = short_keys(stored.digests), short_keys(digests)
+    places = locate(numbered(then + scramble(stored.labels, 1)), numbered(now + scramble(labels, 1)))
+    lost, free = np.flatnonzero(places < 0), np.flatnonzero(np.bincount(places + 1, minlength=len(now) + 1)[1:] == 0)
+    places[lost] = np.append(free, -1)[locate(numbered(then[lost]), numbered(now[free]))]
+    return places

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -25,7 +26,7 @@ Result = TypeVar("Result")
 @dataclass(frozen=True)
 class Batch(Generic[Result]):
     indices: Ints  # the images that were read
-    result: Result
+    result: Result | None  # None if there were none
     errors: dict[int, str]  # the others, and why not
 
 
@@ -63,7 +64,7 @@ def map_images(
     workers: int,
     min_side: int | None = None,
 ) -> Iterator[Batch[Result]]:
-    """Call `function` on each batch's readable images, and yield the results in order.
+    """Call `function` on each batch's readable images, in stacks of one size, and yield the results in order.
 
     A worker decodes a batch and then runs it, so one worker's decoding overlaps another's model.
     """
@@ -80,7 +81,9 @@ def map_images(
                 except UnreadableImageError as error:
                     errors[index] = str(error)
 
-        result = function(pictures())
+        stacks = stack_alike(pictures())
+        first = next(stacks, None)
+        result = None if first is None else function(chain([first], stacks))
         return Batch(np.array(read, dtype=np.int64), result, errors)
 
     return map_in_order(work, range(0, len(images), batch_size), workers)

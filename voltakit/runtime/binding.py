@@ -5,7 +5,7 @@ from typing import Any
 import onnxruntime as ort
 from numpy.typing import NDArray
 
-from voltakit.runtime.outputs import OUTPUT_NAMES, Outputs
+from voltakit.runtime.outputs import Outputs
 
 
 class Binding:
@@ -15,9 +15,9 @@ class Binding:
         self.session, self.binding, self.shape = session, session.io_binding(), example.shape
         self.input = ort.OrtValue.ortvalue_from_numpy(example.copy(), device)
         self.binding.bind_ortvalue_input(session.get_inputs()[0].name, self.input)
-        blank = Outputs.blank(len(example), classes)
-        self.outputs = [ort.OrtValue.ortvalue_from_numpy(getattr(blank, name), device) for name in OUTPUT_NAMES]
-        for name, value in zip(OUTPUT_NAMES, self.outputs, strict=True):
+        blank = vars(Outputs.blank(len(example), classes))
+        self.outputs = {name: ort.OrtValue.ortvalue_from_numpy(array, device) for name, array in blank.items()}
+        for name, value in self.outputs.items():
             self.binding.bind_ortvalue_output(name, value)
 
     def run_on_device(self) -> None:
@@ -28,4 +28,4 @@ class Binding:
     def __call__(self, batch: NDArray[Any]) -> Outputs:
         self.input.update_inplace(batch)  # a CUDA graph replays addresses, so the buffer must stay the same one
         self.run_on_device()
-        return Outputs(*(value.numpy().copy() for value in self.outputs))
+        return Outputs(**{name: value.numpy().copy() for name, value in self.outputs.items()})

@@ -1,47 +1,105 @@
-"""What an exported file says about itself."""
+"""What an exported file says about itself. docs/embedding.md explains each field."""
 
 import json
-from dataclasses import asdict, dataclass, field, fields
-from typing import Any, Self
+from dataclasses import asdict, dataclass, field
+from typing import Literal, NotRequired, Self, TypedDict
 
-from voltakit.data.dataset import Column
+from voltakit.data.dataset import Column, Images, Inputs
+from voltakit.data.photos.frames import Frames
 from voltakit.errors import VoltakitError
+from voltakit.runtime.contract import CONTRACT, CONTRACTS, Contract, decode
+from voltakit.runtime.fingerprints import FittedOn
 
-FORMAT_VERSION = 1
-SIGNATURE = b'"format_version": '  # stands in a file of either format, as plain bytes
 ONNX_KEY = "voltakit"
-TORCHSCRIPT_FILE = "voltakit.json"
 
 
-@dataclass(frozen=True)
-class Metadata:
+class BackboneFacts(TypedDict):
+    name: str
+    licence: str
+    ending: NotRequired[str]  # from here on, of a wrapped model
+    embedding: NotRequired[int]
+    operator_sets: NotRequired[dict[str, int]]
+
+
+class ResizeFacts(TypedDict):
+    size: list[int]
+    interpolation: str
+    antialias: bool
+
+
+class PreprocessingFacts(TypedDict):
+    crop: Literal["none", "central square", "central window"]
+    resize: ResizeFacts
+    mean: list[float]
+    std: list[float]
+    crop_share: NotRequired[float | None]
+    channels: NotRequired[str]
+    fixed_shape: NotRequired[list[int]]
+
+
+class Thresholds(TypedDict):
+    unknown: float
+    conformal: list[float]
+
+
+class CalibrationFacts(TypedDict):
+    keep: float
+    coverage: float
+    per_class: bool
+    calibrator: str
+    set_score: str
+    score: str
+    signal_shares: list[float]
+    rows: int
+    guarantee: Literal["exact", "approximate"]
+    units: NotRequired[int]  # from here on, since format 2
+    outputs_of: NotRequired[Literal["the file", "fold heads"]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    """What is known of a model before it is calibrated."""
+
     classes: tuple[str, ...]
     method: str
-    precision: str
-    temperature: float
-    thresholds: dict[str, Any]  # `unknown`, and `conformal` for each class
-    calibration: dict[str, Any]  # what was asked for, and the rows that it was fitted on
+    precision: str = "fp32"
     run_id: str | None = None  # lets `bench` find the test rows, with no path in the file
-    backbone: dict[str, Any] | None = None  # name and licence
-    preprocessing: dict[str, Any] | None = None
+    backbone: BackboneFacts | None = None
+    preprocessing: PreprocessingFacts | None = None
     columns: tuple[Column, ...] | None = None  # for tables
     label_column: str | None = None
-    figures: dict[str, Any] = field(default_factory=dict)  # measured at export
-    format_version: int = FORMAT_VERSION
-
-    @classmethod
-    def blank(cls, columns: tuple[Column, ...] | None = None) -> Self:
-        """For a file that is only timed."""
-        return cls((), "", "fp32", 1.0, {}, {}, columns=columns)
-
-    @property
-    def input_name(self) -> str:
-        return "image" if self.columns is None else "features"
+    fitted_on: FittedOn = field(default_factory=FittedOn)
 
     @property
     def fixed_shape(self) -> list[int] | None:
         """[N, H, W, 3], for a file that takes no other."""
-        return (self.preprocessing or {}).get("fixed_shape")
+        return None if self.preprocessing is None else self.preprocessing.get("fixed_shape")
+
+    @property
+    def cropped(self) -> bool:
+        return self.preprocessing is not None and self.preprocessing["crop"] != "none"
+
+    def framed(self, inputs: Inputs) -> Inputs:
+        """The inputs at the size that the file takes, if it takes only one."""
+        shape = self.fixed_shape
+        return Frames(inputs, shape[1], shape[2], self.cropped) if shape and isinstance(inputs, Images) else inputs
+
+
+@dataclass(frozen=True, kw_only=True)
+class Metadata(Description):
+    temperature: float
+    thresholds: Thresholds
+    calibration: CalibrationFacts
+    figures: dict[str, float] = field(default_factory=dict)  # on the calibration rows
+    format_version: int = CONTRACT.version
+
+    @property
+    def contract(self) -> Contract:
+        return CONTRACTS[self.format_version]
+
+    @property
+    def input_name(self) -> str:
+        return self.contract.photo_input if self.columns is None else self.contract.table_input
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), allow_nan=False)
@@ -51,26 +109,6 @@ class Metadata:
         if not text:
             raise VoltakitError(f"{origin} is not a voltakit model. Make one with `voltakit export`.")
         try:
-            stored = json.loads(text)
-            check_version(stored["format_version"], FORMAT_VERSION, origin)
-            stored["classes"] = tuple(stored["classes"])
-            stored["columns"] = columns_from_json(stored["columns"])
-            return cls(**{entry.name: stored[entry.name] for entry in fields(cls) if entry.name in stored})
+            return decode(text, cls, {version: each.migration for version, each in CONTRACTS.items()}, origin)
         except (ValueError, KeyError, TypeError) as error:
-            raise VoltakitError(f"The metadata of {origin} is damaged. Export it again.") from error
-
-
-def check_version(found: int, known: int, origin: object) -> None:
-    if found > known:
-        raise VoltakitError(
-            f"{origin} has format version {found}, and this voltakit reads up to {known}. Upgrade voltakit."
-        )
-
-
-def columns_from_json(stored: list[dict[str, Any]] | None) -> tuple[Column, ...] | None:
-    if stored is None:
-        return None
-    return tuple(
-        Column(column["name"], None if column["categories"] is None else tuple(column["categories"]))
-        for column in stored
-    )
+            raise VoltakitError(f"The metadata of {origin} is damaged ({error}). Export it again.") from error

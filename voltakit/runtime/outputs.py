@@ -1,16 +1,15 @@
 """The six outputs of every exported file."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from voltakit.arrays import Bools, Floats, Ints
+from voltakit.arrays import Bools, Floats, Ints, NamedArrays
 
 
 @dataclass(frozen=True)
-class Outputs:
+class Outputs(NamedArrays):
     """One row for each input, named and typed as in the file."""
 
     probabilities: Floats
@@ -23,9 +22,6 @@ class Outputs:
     def __len__(self) -> int:
         return len(self.label)
 
-    def take(self, rows: Ints | Bools | slice) -> Self:
-        return type(self)(*(getattr(self, name)[rows] for name in OUTPUT_NAMES))
-
     @classmethod
     def blank(cls, rows: int, classes: int) -> Self:
         return cls(
@@ -36,10 +32,3 @@ class Outputs:
             is_unknown=np.zeros(rows, bool),
             prediction_set=np.zeros((rows, classes), bool),
         )
-
-    @classmethod
-    def join(cls, parts: Sequence[Self]) -> Self:
-        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in OUTPUT_NAMES))
-
-
-OUTPUT_NAMES = [field.name for field in fields(Outputs)]

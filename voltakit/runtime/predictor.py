@@ -10,16 +10,16 @@ from typing import Any, final
 import numpy as np
 from numpy.typing import NDArray
 
+from voltakit.arguments import user_path
 from voltakit.arrays import Ints, Pixels
-from voltakit.data.dataset import Images, Rows
-from voltakit.data.photos.frames import Frames
+from voltakit.data.dataset import Inputs, Rows, check_kind
 from voltakit.errors import VoltakitError
 from voltakit.progress import progress_bar
-from voltakit.runtime.batches import Batch, map_images, map_in_order, report_unreadable, stack_alike
+from voltakit.runtime.batches import Batch, map_images, map_in_order, report_unreadable
 from voltakit.runtime.binding import Binding
 from voltakit.runtime.metadata import ONNX_KEY, Metadata
-from voltakit.runtime.outputs import OUTPUT_NAMES, Outputs
-from voltakit.runtime.providers import open_session
+from voltakit.runtime.outputs import Outputs
+from voltakit.runtime.providers import open_session, run_named
 from voltakit.runtime.threads import usable_cores
 
 TABLE_BATCH = 1024
@@ -57,35 +57,31 @@ class Model(ABC):
             return Outputs.join(parts).take(slice(len(batch)))
         return self._run(np.ascontiguousarray(batch, np.uint8 if columns is None else np.float32))
 
-    def stream(self, inputs: Images | Rows) -> Iterator[Batch[Outputs | None]]:
+    def stream(self, inputs: Inputs) -> Iterator[Batch[Outputs]]:
         """Answer any number of inputs, in order and in bounded memory."""
-        if isinstance(inputs, Rows) != (self.metadata.columns is not None):
-            takes, got = ("images", "a table") if isinstance(inputs, Rows) else ("a table", "images")
-            raise VoltakitError(f"This model takes {takes}, and was given {got}.")
+        check_kind(inputs, self.metadata.columns)
+        inputs = self.metadata.framed(inputs)
         # One-thread sessions share the cores among workers; wider ones need only one more to decode.
         on_cpu = self.provider == "cpu"
         workers = max(2, usable_cores() // self.threads) if on_cpu else usable_cores()
         if isinstance(inputs, Rows):
             table = inputs.values
 
-            def answer_rows(start: int) -> Batch[Outputs | None]:
+            def answer_rows(start: int) -> Batch[Outputs]:
                 values = table[start : start + TABLE_BATCH]
                 return Batch(np.arange(start, start + len(values)), self(values), {})
 
             yield from map_in_order(answer_rows, range(0, len(inputs), TABLE_BATCH), workers)
             return
 
-        batch_size = 4 if on_cpu else 32
-        if fixed := self.metadata.fixed_shape:
-            inputs, batch_size = Frames(inputs, fixed[1], fixed[2]), max(batch_size, fixed[0])
+        batch_size = max([4 if on_cpu else 32, *(self.metadata.fixed_shape or [])[:1]])
 
-        def answer(pictures: Iterator[Pixels]) -> Outputs | None:
-            parts = [self(stack) for stack in stack_alike(pictures)]
-            return Outputs.join(parts) if parts else None
+        def answer(stacks: Iterator[Pixels]) -> Outputs:
+            return Outputs.join([self(stack) for stack in stacks])
 
         yield from map_images(inputs, answer, batch_size=batch_size, workers=workers)
 
-    def answer_all(self, inputs: Images | Rows, title: str) -> tuple[Ints, Outputs]:
+    def answer_all(self, inputs: Inputs, title: str) -> tuple[Ints, Outputs]:
         """Which inputs were readable, and their outputs."""
         batches = []
         with progress_bar(title, len(inputs)) as advance:
@@ -105,17 +101,17 @@ class Predictor(Model):
         self, path: str | Path, provider: str = "cpu", threads: int | None = None, cuda_graph: bool = True
     ) -> None:
         """On CUDA a fixed-size file is replayed as a CUDA graph, unless `cuda_graph` is off."""
-        if not Path(path).is_file():
+        if not (path := user_path(path)).is_file():
             raise VoltakitError(f"The model file {path} does not exist.")
         self.provider, self.threads = provider.lower(), threads or usable_cores()
-        self.session = open_session(Path(path), provider, self.threads)
+        self.session = open_session(path, provider, self.threads)
         stored = self.session.get_modelmeta().custom_metadata_map.get(ONNX_KEY)
         self.metadata = Metadata.from_json(stored, path)
         self.cuda_graph, self._one_at_a_time = False, Lock()
         self._binding: Binding | None = None
         if self.provider == "cuda" and self.metadata.fixed_shape and cuda_graph:
             with suppress(VoltakitError):  # refused where a node is left on the CPU; the plain session then serves
-                self.session = open_session(Path(path), provider, self.threads, {"enable_cuda_graph": "1"})
+                self.session = open_session(path, provider, self.threads, {"enable_cuda_graph": "1"})
                 self.cuda_graph = True
 
     def bound(self, example: NDArray[Any]) -> Binding:
@@ -129,4 +125,4 @@ class Predictor(Model):
         if self.cuda_graph:
             with self._one_at_a_time:
                 return self.bound(batch)(batch)
-        return Outputs(*self.session.run(OUTPUT_NAMES, {self.metadata.input_name: batch}))
+        return Outputs(**run_named(self.session, self.metadata.contract.outputs, {self.metadata.input_name: batch}))

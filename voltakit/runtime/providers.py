@@ -3,6 +3,7 @@
 import ctypes
 import io
 import sys
+from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
@@ -109,6 +110,10 @@ def open_session(
             "For a GPU export at fp16 or fp32; for this file use --provider cpu."
         )
     return session
+
+
+def run_named(session: ort.InferenceSession, names: Sequence[str], inputs: Mapping[str, Any]) -> dict[str, Any]:
+    return dict(zip(names, session.run(names, inputs), strict=True))
 
 
 def heavy_operators_on_cpu(session: ort.InferenceSession) -> list[str]:

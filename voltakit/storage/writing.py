@@ -1,24 +1,26 @@
 """Writing files so that a reader never sees half of one."""
 
-import mmap
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from voltakit.errors import VoltakitError
 
 
-def check_replaceable(target: Path, signature: bytes) -> None:
-    """Before long work: `target` can be written, and is new, empty, or a file of ours that holds the signature."""
+def check_replaceable(target: Path, is_ours: Callable[[Path], bool]) -> None:
+    """Before long work: `target` can be written, and is new, empty, or a file that voltakit wrote."""
     check_writable(target.absolute().parent)
     if target.is_dir():
         raise VoltakitError(f"{target} is a folder. Name a file.")
-    if target.exists() and target.stat().st_size:
-        with target.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
-            if content.rfind(signature) < 0:
-                raise VoltakitError(f"{target} exists and voltakit did not write it. Choose another name.")
+    if target.exists() and target.stat().st_size and not is_ours(target):
+        raise VoltakitError(f"{target} exists and voltakit did not write it. Choose another name.")
+
+
+def first_bytes(path: Path, count: int) -> bytes:
+    with path.open("rb") as stream:
+        return stream.read(count)
 
 
 def check_writable(folder: Path) -> None:

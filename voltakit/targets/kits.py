@@ -11,9 +11,9 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from voltakit.errors import VoltakitError, check_choice
 from voltakit.runtime.metadata import Metadata
-from voltakit.runtime.predictor import Model, Predictor
 from voltakit.storage.writing import staged
 from voltakit.targets.golden import EXPECTED, golden_files, input_name
+from voltakit.targets.registry import open_model
 from voltakit.wording import listing
 
 _PACKAGE = Path(__file__).parents[1]
@@ -69,7 +69,7 @@ def check_kit(name: str, format: str, is_table: bool, folder: Path, batch: int =
 def write_kit(name: str, model_path: Path) -> list[Path]:
     """Write the app, its README and a golden input and output beside the model, and return their paths."""
     check_choice("kit", name, KITS)
-    folder, model = model_path.parent, _open(model_path, KITS[name].format)
+    folder, model = model_path.parent, open_model(model_path)
     fixed_shape = model.metadata.fixed_shape
     is_table = model.metadata.columns is not None
     check_kit(name, KITS[name].format, is_table, folder, batch=fixed_shape[0] if fixed_shape else 1)
@@ -82,14 +82,6 @@ def write_kit(name: str, model_path: Path) -> list[Path]:
         with staged(folder / file) as draft:
             draft.write_bytes(content)
     return [folder / file for file in files]
-
-
-def _open(path: Path, format: str) -> Model:
-    if format == "onnx":
-        return Predictor(path)
-    from voltakit.targets.torchscript import TorchScriptModel
-
-    return TorchScriptModel(path)
 
 
 def _sources(name: str) -> dict[str, Path]:

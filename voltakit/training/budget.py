@@ -1,6 +1,7 @@
 """Finding the most accurate backbone, resolution and precision that answer within a time."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -8,28 +9,31 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
-from onnxruntime import InferenceSession
 
 from voltakit.arrays import Floats, Ints, Pixels
-from voltakit.calibration.fitting import HeldOut, Policy, fit_constants
+from voltakit.calibration.policy import Policy
 from voltakit.data.dataset import Images
+from voltakit.data.splits import Role, deal_folds
 from voltakit.errors import VoltakitError
 from voltakit.evaluation.latency import time_calls
 from voltakit.evaluation.precision import MAX_DROP, precision_cost
-from voltakit.features.engines import GraphEngine, fastest_engine
-from voltakit.features.extraction import extract
-from voltakit.model.backbones import load_backbone
-from voltakit.model.classifier import Classifier
-from voltakit.model.decision import Decision
+from voltakit.features.engines import graph_engine
+from voltakit.model.backbones import Backbone
 from voltakit.model.distance import ClassDistance
 from voltakit.model.encodings import EmbeddingEncoding
-from voltakit.model.head import Head
-from voltakit.model.network import Build, Shape
+from voltakit.model.head import Head, TrainedHead
+from voltakit.model.network import Build
+from voltakit.model.preprocessing import EXAMPLE_PHOTOS
+from voltakit.model.specs import Shape
+from voltakit.run.plan import Plan
 from voltakit.runtime.batches import readable
-from voltakit.runtime.metadata import Metadata
-from voltakit.runtime.providers import cuda_obstacle, open_session
+from voltakit.runtime.providers import cuda_obstacle
+from voltakit.ship import ship
 from voltakit.targets.onnx.backbone import backbone_graph
-from voltakit.targets.onnx.lowering import write_onnx
+from voltakit.targets.registry import DEFAULT_TARGET
+from voltakit.targets.target import Form
+from voltakit.training.classifiers import assemble
+from voltakit.training.extraction import fastest_engine
 from voltakit.training.heads import EMBEDDING_RECIPES
 
 logger = logging.getLogger(__name__)
@@ -61,20 +65,21 @@ class BudgetSearch:
 
 @dataclass(frozen=True)
 class Searcher:
-    """Looks only at rows that are not for the test."""
+    """Chooses on the fitting rows alone."""
 
-    images: Images
-    labels: Ints
+    plan: Plan
+    load: Callable[[str], Backbone]
     build: Build
     policy: Policy
-    weights: Path | None
     device: torch.device
 
     def search(self, budget_ms: float, family: str | None) -> BudgetSearch:
         provider = "cuda" if self.device.type == "cuda" and not cuda_obstacle() else "cpu"
-        order = np.random.default_rng(0).permutation(len(self.labels))
+        order = np.random.default_rng(0).permutation(self.plan.split.rows(Role.FIT))
         ladders = self._ladders(family)
-        some = list(readable(self.images.take(order[:9])))
+        images = self.plan.inputs(order[:9])
+        assert isinstance(images, Images)
+        some = list(readable(images))
         example = sorted(some, key=np.size)[len(some) // 2]  # resizing is part of the time
         timed = [self._climb(name, sizes, budget_ms, provider, example) for name, sizes in ladders.items()]
         found = {(each.backbone, each.precision): each for ladder in timed for each in ladder}
@@ -100,20 +105,19 @@ class Searcher:
         if family is None:
             return LADDERS
         name = family.partition("@")[0]
-        largest = load_backbone(family, self.weights).spec.size
+        largest = self.load(family).preprocessing.spec.height
         sizes = LADDERS.get("balanced" if name == "accurate" else name)
         return {name: sizes if sizes and name == family else (*range(64, largest, 32), largest)}
 
     def _climb(self, name: str, sizes: tuple[int, ...], budget: float, provider: str, image: Pixels) -> list[Candidate]:
         """Time one family from its smallest size up, until nothing fits. fp32 is taken wherever it does."""
         timed: list[Candidate] = []
-        tail_ms = cache(lambda width: self._time_tail(width, provider))
+        untrained = cache(self._untrained_head)
         for size in sizes:
-            choice = f"{name}@{size}"
-            backbone = load_backbone(choice, self.weights)
+            backbone = self.load(choice := f"{name}@{size}")
+            head = untrained(backbone(EXAMPLE_PHOTOS).shape[1])
             for precision in ("fp32", "fp16" if provider == "cuda" else "int8"):
-                session = open_session(backbone_graph(backbone, precision, images=self.images), provider)
-                ms = _median_ms(session, "image", image[None]) + tail_ms(session.get_outputs()[0].shape[1])
+                ms = self._time(backbone, head, precision, provider, image)
                 logger.info("%s at %s: %.2f ms", choice, precision, ms)
                 timed.append(Candidate(choice, precision, ms))
                 if ms * HEADROOM <= budget or ms > MOST_SPEED_UP * budget:
@@ -122,34 +126,31 @@ class Searcher:
                 break
         return timed
 
-    def _time_tail(self, width: int, provider: str) -> float:
-        """The head and the decision, whose time does not depend on their being trained."""
-        classes, features = int(self.labels.max()) + 1, np.random.default_rng(0).random((32, width), np.float32)
+    def _untrained_head(self, width: int) -> Head:
+        """A head's time does not depend on its being trained."""
+        classes, features = len(self.plan.classes), np.random.default_rng(0).random((32, width), np.float32)
         distance = ClassDistance.blank(width, classes) if self.policy.score == "joined" else None
         network = self.build(Shape(width, classes, EMBEDDING_RECIPES[0].hidden))
-        head, rows = (
-            Head(EmbeddingEncoding.fit(features, np.arange(len(features))), network, distance),
-            np.ones(len(features), bool),
-        )
-        held_out = HeldOut(head.read(features), np.zeros(len(features), int), rows, rows)
-        classifier = Classifier(
-            None, head, self.policy, fit_constants(held_out, self.policy, Decision(self.policy).decide)
-        )
+        return TrainedHead(EmbeddingEncoding.fit(features, np.arange(len(features))), network, distance)
+
+    def _time(self, backbone: Backbone, head: Head, precision: str, provider: str, image: Pixels) -> float:
         with TemporaryDirectory() as folder:
-            path = Path(folder) / "tail.onnx"
-            write_onnx(classifier, None, torch.from_numpy(features[:2]), Metadata.blank(), path)
-            return _median_ms(open_session(path, provider), "features", features[:1])
+            path, classifier = Path(folder) / "model", assemble(backbone, [head], self.plan)
+            ship(classifier, self.plan.for_timing(), DEFAULT_TARGET, self.policy, path, Form(precision), max_drop=1)
+            model = DEFAULT_TARGET.open(path, provider)
+            return time_calls(lambda: model(image[None]), seconds=0.4).p50_ms
 
     def _score(self, candidate: Candidate, rows: Ints) -> tuple[tuple[float, float], Candidate] | None:
         """Its rank (errors, then Brier score), or None if `export` would refuse its precision."""
-        backbone, images = load_backbone(candidate.backbone, self.weights), self.images.take(rows)
-        exact = extract(images, fastest_engine(backbone, self.device))
-        lowered = exact.features
+        backbone, fitting = self.load(candidate.backbone), self.plan.split.rows(Role.FIT)
+        exact = lowered = self.plan.take(rows).with_features(fastest_engine(backbone, self.device))
         if candidate.precision != "fp32":
-            graph = backbone_graph(backbone, candidate.precision, images=self.images)
-            lowered = extract(images, GraphEngine(graph)).features
-        labels = self.labels[rows][exact.readable]
-        before, after = _probe(exact.features[exact.readable], lowered[exact.readable], labels)
+            graph = backbone_graph(backbone, candidate.precision, images=lambda: self.plan.inputs(fitting))
+            lowered = exact.with_features(graph_engine(graph))
+        assert exact.features is not None
+        assert lowered.features is not None
+        labels, folds = exact.labels, deal_folds(exact.labels, exact.units, FOLDS, seed=0)
+        before, after = _probe(exact.features[:], lowered.features[:], labels, folds)
         cost = precision_cost(before, after.argmax(1), labels)
         if cost.drop > MAX_DROP:
             logger.info("%s at %s loses %.3f of accuracy.", candidate.backbone, candidate.precision, cost.drop)
@@ -158,16 +159,12 @@ class Searcher:
         return (-cost.accuracy, brier), replace(candidate, accuracy=cost.accuracy, rows=len(labels))
 
 
-def _median_ms(session: InferenceSession, name: str, batch: np.ndarray) -> float:
-    return time_calls(lambda: session.run(None, {name: batch}), seconds=0.4).p50_ms
-
-
-def _probe(exact: Floats, lowered: Floats, labels: Ints) -> Floats:
+def _probe(exact: Floats, lowered: Floats, labels: Ints, folds: Ints) -> Floats:
     """Out-of-fold probabilities, [2, N, K], of a linear model fitted on the exact features, for both kinds."""
     from sklearn.linear_model import LogisticRegression
 
     mean, scale = exact.mean(0), exact.std(0) + 0.1 * exact.std(0).mean() + 1e-12
-    both, folds = (np.stack([exact, lowered]) - mean) / scale, np.arange(len(labels)) % FOLDS
+    both = (np.stack([exact, lowered]) - mean) / scale
     probabilities = np.zeros((2, len(labels), labels.max() + 1))
     for fold in np.unique(folds):
         if len(np.unique(labels[folds != fold])) > 1:

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from voltakit.model.encodings import Encoded, Encoding
-from voltakit.model.network import Build, Network, Shape
+from voltakit.model.network import Build, Network
+from voltakit.model.specs import Shape
 from voltakit.progress import progress_bar
 from voltakit.storage.spool import Spool
 

@@ -1,27 +1,43 @@
 """`calibrate`: a model that the user already has, as one calibrated file; or a voltakit file, fitted again."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import numpy as np
-import onnx
-
-from voltakit.calibration.fitting import Policy
+from voltakit.arguments import user_path
+from voltakit.calibration.agreement import Verification
+from voltakit.calibration.policy import Policy
+from voltakit.data.splits import Role
 from voltakit.errors import VoltakitError
+from voltakit.evaluation.metrics import Quality, quality
 from voltakit.foreign.classes import name_classes
-from voltakit.foreign.graph import Feed, adapt, load_graph
-from voltakit.runtime.metadata import ONNX_KEY, SIGNATURE, Metadata
-from voltakit.storage.writing import check_replaceable
-from voltakit.targets.registry import SUFFIXES, format_of
-from voltakit.workflows.calibrate_fit import CalibrateResult
-from voltakit.workflows.calibrate_refit import refit
-from voltakit.workflows.calibrate_rows import open_rows
+from voltakit.foreign.job import Job, open_rows
+from voltakit.foreign.options import WrapOptions
+from voltakit.foreign.refit import refit
+from voltakit.runtime.metadata import Metadata
+from voltakit.ship import ship
+from voltakit.storage.writing import staged
+from voltakit.targets.registry import target_for, target_of_file
+from voltakit.targets.target import Form, Target
 
 if TYPE_CHECKING:
     from torch import nn
 
-LARGEST_SIDE = 4096
+
+@dataclass(frozen=True)
+class CalibrateResult:
+    """`before` and `after` are measured on the same rows, none of which was fitted on."""
+
+    path: Path
+    size_bytes: int
+    metadata: Metadata
+    refitted: bool  # a voltakit file was given, and not a model to wrap
+    before: Quality
+    after: Quality
+    rows: dict[str, int]  # for the distances, the temperature, the thresholds and the figures
+    verification: Verification
+    labels_checked: int  # rows on which the saved file gave the labels of the model that was given
 
 
 def calibrate(
@@ -51,65 +67,57 @@ def calibrate(
     `output` describe a model to wrap; `crop=None` resizes the whole image. `keep`, `coverage` and
     `per_class` default to a voltakit file's own, and otherwise to 0.95, 0.9 and False.
     """
-    path = Path(model).expanduser() if isinstance(model, str | Path) else None
-    if path is not None and format_of(path) != "onnx":
-        raise VoltakitError(f"{path} is not an ONNX file. Export it as one, or give the module to voltakit.calibrate.")
-    target, sides = _target(Path(out).expanduser(), path), _sides(size)
+    path, out = user_path(model) if isinstance(model, str | Path) else None, user_path(out)
+    target, options = _target(path, out), WrapOptions(mean, std, size, crop, interpolation, bgr, output)
     changes = {"keep": keep, "coverage": coverage, "per_class": per_class}
     policy = Policy().with_changes(**changes)
     if seed < 0:
         raise VoltakitError(f"--seed must be 0 or more, not {seed}.")
 
-    graph = None if path is None else load_graph(path)
-    if path is not None and graph is not None and (stored := _stored_metadata(graph)):
-        described = any(option is not None for option in (classes, mean, std, size, output))
-        if described or (crop, interpolation, bgr) != (1.0, "bilinear", False):
+    if path is not None and (stored := target.stored_metadata(path)):
+        if classes is not None or options != WrapOptions():
             raise VoltakitError(f"{path} holds its classes and preprocessing already. Leave those options out.")
         old = Metadata.from_json(stored, path)
         dataset = open_rows(data, label or old.label_column, group, old.columns)
-        return refit(path, graph, old, dataset, changes, seed, target)
+        return _write(refit(path, old, dataset, changes, seed), target, out, refitted=True)
 
     dataset = open_rows(data, label, group, None)
-    adapted = None if graph is None else adapt(graph, output, sides)
-    # Only wrapping needs torch.
-    from voltakit.foreign import head as wrapper
-    from voltakit.foreign import module as fronts
-    from voltakit.targets import torchscript
-    from voltakit.workflows.calibrate_wrap import wrap
+    from voltakit.foreign.wrap import model_of_file, model_of_module, wrap  # only wrapping needs torch
 
-    habits = wrapper.Habits(_numbers(mean), _numbers(std), crop, interpolation, bgr)
-    if path is not None and adapted is not None:
-        names = name_classes(classes, dataset, max(2, adapted.logits))
-        return wrap(fronts.front_of_file(path, adapted, habits), path.stem, dataset, names, policy, seed, target)
-    if sides is None:
-        raise VoltakitError("A module does not tell the size of its input. Pass it, as in size=224.")
-    if not (as_graph := target.suffix.lower() in SUFFIXES["onnx"]):
-        torchscript.check_supported()
-    front = fronts.front_of_module(model, Feed(*sides), output, habits, as_graph)
-    names = name_classes(classes, dataset, max(2, front.logits))
-    return wrap(front, type(model).__name__, dataset, names, policy, seed, target)
+    theirs = model_of_file(path, options) if path else model_of_module(model, options, target.takes_graphs)
+    job = wrap(theirs, dataset, name_classes(classes, dataset, max(2, theirs.logits)), policy, seed)
+    return _write(job, target, out, refitted=False)
 
 
-def _target(out: Path, source: Path | None) -> Path:
-    suffixes = SUFFIXES["onnx"] + (SUFFIXES["torchscript"] if source is None else ())
-    if out.suffix.lower() not in suffixes or out.is_dir():
-        raise VoltakitError(f"--out must name a file that ends in {' or '.join(suffixes)}, unlike {out}.")
-    if out.exists() and source is not None and out.samefile(source):
+def _target(source: Path | None, out: Path) -> Target:
+    target = target_for(out) if source is None else target_of_file(source)
+    if source is not None and not target.takes_graphs:
+        raise VoltakitError(
+            f"{source} is not an ONNX file. Export it as one, or give the module to voltakit.calibrate."
+        )
+    if source is not None and out.exists() and out.samefile(source):
         raise VoltakitError(f"--out would replace the model {source} itself. Choose another name.")
-    check_replaceable(out, SIGNATURE)
-    return out
+    target.check_output(out, Form())
+    return target
 
 
-def _stored_metadata(graph: onnx.ModelProto) -> str | None:
-    return next((entry.value for entry in graph.metadata_props if entry.key == ONNX_KEY), None)
-
-
-def _sides(size: int | tuple[int, int] | None) -> tuple[int, int] | None:
-    sides = (size, size) if isinstance(size, int) else size
-    if sides is not None and (len(sides) != 2 or not all(1 <= side <= LARGEST_SIDE for side in sides)):
-        raise VoltakitError(f"--size is one side, or a height and a width as in 224x192, up to {LARGEST_SIDE}.")
-    return sides
-
-
-def _numbers(values: Any) -> tuple[float, ...] | None:
-    return None if values is None else tuple(np.ravel(values).astype(float).tolist())
+def _write(job: Job, target: Target, out: Path, refitted: bool) -> CalibrateResult:
+    """Ship it, run the file on the test rows, and keep it only if it gives the labels of the model that was given."""
+    plan, tested = job.plan, job.plan.split.rows(Role.TEST)
+    with staged(out) as draft:
+        shipped = ship(job.classifier, plan, target, job.policy, draft)
+        read, after = target.open(draft, for_many=True).answer_all(plan.inputs(tested), "Checking the file")
+        if len(read) < len(tested):
+            raise VoltakitError("The data changed while it was being read. Run the command again.")
+        if not (same := job.same_labels(after.label)).all():
+            raise VoltakitError(
+                f"The new file changed the model's label on {(~same).sum()} of {len(same)} rows, so it was not "
+                "written. Export the model in evaluation mode, and in fp32 with opset 18 if it still fails."
+            )
+    shipped.calibration.warn_of_few_rows(plan.classes)
+    evidence = shipped.calibration.evidence
+    rows = {"distance": job.distance_rows, "temperature": int(evidence.tunes.sum())}
+    rows |= {"thresholds": int(evidence.calibrates.sum()), "test": len(tested)}
+    before, now = (quality(outputs, plan.labels[tested], plan.units[tested]) for outputs in (job.before, after))
+    size = out.stat().st_size
+    return CalibrateResult(out, size, shipped.metadata, refitted, before, now, rows, shipped.verification, len(same))

@@ -1,46 +1,31 @@
 """`compare`: every method on the same features, splits and training budget."""
 
-import json
-import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
 
 from voltakit.arguments import as_list
 from voltakit.data.labels import sorted_classes
 from voltakit.data.load import SAMPLE
 from voltakit.data.splits import Role
 from voltakit.errors import VoltakitError, check_choice
-from voltakit.evaluation.comparison import Comparison, Cost, MethodResult, Recommendation
+from voltakit.evaluation.comparison import Comparison, MethodResult, Recommendation
 from voltakit.evaluation.machine import describe_machine
-from voltakit.evaluation.rows import HELD_OUT, open_unfamiliar
+from voltakit.evaluation.rows import HELD_OUT, open_ood_sets
 from voltakit.evaluation.shift import shifted_sets
-from voltakit.evaluation.trials import (
-    Trial,
-    Trials,
-    best_on_validation,
-    compare_with_reference,
-    mean_shift,
-    validation_nll,
-)
+from voltakit.evaluation.trials import Trials, best_on_validation, compare_with_reference, mean_shift, validation_nll
+from voltakit.features.extraction import extract
 from voltakit.methods.registry import METHODS, Method
-from voltakit.methods.softmax import Softmax
-from voltakit.model.backbones import Backbone, load_backbone
+from voltakit.model.backbones import load_backbone
 from voltakit.model.devices import resolve_device
+from voltakit.model.specs import Crop
 from voltakit.report.comparison_page import write_comparison_report
 from voltakit.report.page import check_report_path
-from voltakit.storage.spool import take_rows
-from voltakit.training.checkpoints import Checkpoints
-from voltakit.training.heads import Heads, choose_trainers
-from voltakit.training.planning import Prepared, featurise, open_sources, prepare
-from voltakit.training.trial import Challenges, measure_cost, measure_trial
-
-logger = logging.getLogger(__name__)
+from voltakit.run.planning import make_plan, open_sources
+from voltakit.training.experiment import Experiment
+from voltakit.training.extraction import fastest_engine
 
 REFERENCE = "volta"
 # Methods with other options, as `train` takes them. The first is the paper's model as far as it is known.
@@ -49,18 +34,6 @@ VARIANTS = {
     "conformal-raps": ("conformal", {"set_score": "raps"}),
 }
 ENTRIES = METHODS | {name: replace(METHODS[base], **changes) for name, (base, changes) in VARIANTS.items()}  # type: ignore[arg-type]
-
-
-@dataclass(frozen=True)
-class Arena:
-    """What all methods and seeds share."""
-
-    prepared: Prepared
-    challenges: Challenges
-    backbone: Backbone | None
-    device: torch.device
-    example: NDArray[Any] | None  # to time the files on; None for no timing
-    promises: dict[str, float]
 
 
 def compare(
@@ -75,6 +48,7 @@ def compare(
     shift_rows: int = 200,
     backbone: str = "balanced",
     weights: str | Path | None = None,
+    crop: Crop = "none",
     group: str | None = None,
     keep: float = 0.95,
     coverage: float = 0.9,
@@ -92,40 +66,33 @@ def compare(
     promises = {"keep": keep, "coverage": coverage}
     entries[REFERENCE].policy().with_changes(**promises)  # refuses bad ones before any long work
     torch_device, sources = resolve_device(device), open_sources(data, test, label, group)
-    training = sources.datasets[0]
+    training = sources[0]
     if shift and training.labels is not None:  # refuses a bad one before any long work
         shifted_sets(shift, training.inputs, np.zeros(len(training), int), sorted_classes(training.labels), shift_rows)
     if report:
-        check_report_path(Path(report))
-    unfamiliar = open_unfamiliar(as_list(ood), training.label_column, sources.columns)
+        report = check_report_path(report)
+    unfamiliar = open_ood_sets(as_list(ood), training.label_column, training.columns)
     if not unfamiliar and training.unfamiliar:
         unfamiliar = {HELD_OUT: training.unfamiliar.inputs}
-    embedder = None if sources.columns else load_backbone(backbone, Path(weights) if weights else None)
+    embedder = None if training.columns else load_backbone(backbone, weights, crop)
 
     # The test rows are drawn once, so that every method and seed is measured on the same ones.
-    prepared = prepare(sources, embedder, torch_device)
-    tested = prepared.problem(seed=0).split.rows(Role.TEST)
-    if len(tested) < 2:
+    plan = make_plan(sources, engine := fastest_engine(embedder, torch_device), seed=0)
+    if len(tested := plan.split.rows(Role.TEST)) < 2:
         raise VoltakitError("The data is too small to spare test rows. Pass --test.")
-    prepared = replace(
-        prepared, parts=np.where(np.isin(np.arange(len(prepared.parts)), tested), "test", prepared.parts)
-    )
-    inputs, labels = prepared.inputs(tested), prepared.labels[tested]
-    sets = list(shifted_sets(shift, inputs, labels, prepared.classes, shift_rows)) if shift else []
-    outside = {name: featurise(rows, embedder, torch_device) for name, rows in unfamiliar.items()}
-    moved = [(shifted, featurise(shifted.inputs, embedder, torch_device)) for shifted in sets]
-    challenges = Challenges(
-        {name: take_rows(found.features, np.flatnonzero(found.readable)) for name, found in outside.items()},
-        [(shifted, found.features[found.readable], shifted.labels[found.readable]) for shifted, found in moved],
-    )
-    arena = Arena(prepared, challenges, embedder, torch_device, inputs.example() if timing else None, promises)
-
-    trials, costs = _run_trials(arena, entries, seeds)
+    inputs = plan.inputs(tested)
+    sets = shifted_sets(shift, inputs, plan.labels[tested], plan.classes, shift_rows, crop != "none") if shift else []
+    ood_sets = {name: extract(rows, engine).features for name, rows in unfamiliar.items()}
+    shifted = [
+        (each, found.features, each.labels[found.rows]) for each in sets if (found := extract(each.inputs, engine))
+    ]
+    example = inputs.example() if timing else None
+    trials, costs = Experiment(plan, embedder, torch_device, promises, ood_sets, shifted, example).run(entries, seeds)
     tests = compare_with_reference(trials, list(unfamiliar))
     comparison = Comparison(
         data=Path(data).name or str(data),
-        backbone=None if embedder is None else embedder.spec.title,
-        classes=prepared.classes,
+        backbone=embedder.spec.title if embedder and embedder.spec else None,
+        classes=plan.classes,
         test_rows=len(tested),
         seeds=seeds,
         ood=list(unfamiliar),
@@ -158,41 +125,6 @@ def _choose_entries(methods: str | Sequence[str] | Mapping[str, Method]) -> dict
     for name in names:
         check_choice("method", name, ENTRIES)
     return {name: ENTRIES[name] for name in [REFERENCE, *names]}
-
-
-def _run_trials(arena: Arena, entries: dict[str, Method], seeds: int) -> tuple[Trials, dict[str, Cost]]:
-    prepared, challenges = arena.prepared, arena.challenges
-    checkpoints = Checkpoints(
-        (entries, arena.promises, list(challenges.unfamiliar), str(arena.device), describe_machine()),
-        [
-            *(prepared.features, prepared.labels, prepared.units, prepared.parts == "test", prepared.parts == "val"),
-            *challenges.unfamiliar.values(),
-            *(features for _, features, _ in challenges.shifted),
-        ],
-    )
-    trials: dict[str, list[Trial]] = {name: [] for name in entries}
-    costs: dict[str, Cost] = {}
-    for seed in range(seeds):
-        problem, trainers = prepared.problem(seed), None
-        for name, method in entries.items():
-            timed = seed == 0 and arena.example is not None
-            stored, cost = checkpoints.get(f"{name}-{seed}"), checkpoints.get(f"{name}-cost") if timed else None
-            if stored is None or (timed and cost is None):
-                logger.info("Seed %d of %d: %s", seed + 1, seeds, name)
-                # The plain network chooses the budget, so that the choice favours no method under test.
-                trainers = trainers or choose_trainers(problem, Softmax, seed, arena.device)
-                policy = method.policy(fitted_rows=len(trainers[0].rows)).with_changes(**arena.promises)
-                heads = Heads.train(method.build, trainers, policy.score == "joined")
-                stored = measure_trial(heads, policy, problem, challenges).to_bytes()
-                checkpoints.put(f"{name}-{seed}", stored)
-                if timed and arena.example is not None:
-                    measured = measure_cost(heads, policy, problem, arena.backbone, arena.example)
-                    checkpoints.put(f"{name}-cost", cost := json.dumps(asdict(measured)).encode())
-            trials[name].append(Trial.from_bytes(stored))
-            if cost is not None:
-                costs[name] = Cost(**json.loads(cost))
-    checkpoints.discard()
-    return trials, costs
 
 
 def _recommend(trials: Trials) -> Recommendation:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
 
-from voltakit.arguments import as_list
+from voltakit.arguments import as_list, user_path
 from voltakit.data.load import is_collection, load_inputs
 from voltakit.runtime.outputs import Outputs
 from voltakit.targets.registry import open_model
@@ -70,8 +70,8 @@ def iter_predictions(model: str | Path, inputs: Paths, *, provider: str = "cpu")
 def iter_answers(model: str | Path, inputs: Paths, *, provider: str = "cpu") -> Iterator[Answers | Failure]:
     """As `iter_predictions`, but in batches of arrays, which spares making an object for each row."""
     paths = as_list(inputs)
-    many = len(paths) > FEW_INPUTS or any(is_collection(Path(path).expanduser()) for path in paths)
-    loaded = open_model(Path(model), provider, for_many=many)
+    many = len(paths) > FEW_INPUTS or any(is_collection(user_path(path)) for path in paths)
+    loaded = open_model(user_path(model), provider, for_many=many)
     for collection in load_inputs(paths, loaded.metadata.columns):
         for batch in loaded.stream(collection):
             names, start = list(map(collection.name, batch.indices.tolist())), 0

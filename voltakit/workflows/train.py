@@ -3,30 +3,30 @@
 import uuid
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from voltakit.calibration.fitting import Policy, fit_constants, warn_of_few_rows
-from voltakit.data.dataset import Images
+from voltakit.arguments import user_path
+from voltakit.calibration.evidence import read_rows
+from voltakit.calibration.policy import Policy
 from voltakit.data.load import SAMPLE
 from voltakit.data.splits import Role
 from voltakit.errors import VoltakitError
 from voltakit.evaluation.metrics import Quality, quality
-from voltakit.features.engines import fastest_engine
 from voltakit.methods.registry import find_method
 from voltakit.model.backbones import load_backbone
-from voltakit.model.decision import Decision
 from voltakit.model.devices import resolve_device
-from voltakit.run.folder import RECORD_FILE, RUNS, Record, RunRows, write_run
-from voltakit.storage.spool import take_rows
+from voltakit.model.specs import Crop
+from voltakit.run.folder import RECORD_FILE, RUNS, Record, write_run
+from voltakit.run.planning import make_plan, open_sources
 from voltakit.storage.writing import check_writable, staged_folder
 from voltakit.training.budget import BudgetSearch, Searcher
-from voltakit.training.heads import Heads, choose_trainers
-from voltakit.training.planning import open_sources, prepare
-from voltakit.training.ranks import extract_my_share, is_one_of_several
-from voltakit.training.weights import Trained
+from voltakit.training.classifiers import save_weights
+from voltakit.training.extraction import extract_my_share, fastest_engine, is_one_of_several
+from voltakit.training.heads import calibrate_heads, choose_trainers, train_heads
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,7 @@ def train(
     method: str = "volta",
     backbone: str | None = None,
     weights: str | Path | None = None,
+    crop: Crop = "none",
     budget_ms: float | None = None,
     group: str | None = None,
     keep: float = 0.95,
@@ -72,69 +73,63 @@ def train(
     if not 0 <= seed < 2**32:
         raise VoltakitError(f"The seed must be from 0 to {2**32 - 1}, not {seed}.")
     run_id = uuid.uuid4().hex
-    folder = Path(out) if out else RUNS / f"{datetime.now():%Y%m%d-%H%M%S}-{method}-{run_id[:4]}"
+    folder = user_path(out) if out else RUNS / f"{datetime.now():%Y%m%d-%H%M%S}-{method}-{run_id[:4]}"
     if folder.is_file() or (folder.exists() and any(folder.iterdir())):
         raise VoltakitError(f"{folder} already exists, and a run never overwrites anything. Choose another --out.")
     check_writable(folder)
 
     sources = open_sources(data, test, label, group)
-    if is_one_of_several() and (sources.columns or budget_ms is not None):
+    is_table, load = bool(sources[0].columns), partial(load_backbone, weights=weights, crop=crop)
+    if is_one_of_several() and (is_table or budget_ms is not None):
         raise VoltakitError("Under torchrun only the extraction for one backbone is shared. Run this in one process.")
-    weights_file, search = Path(weights) if weights else None, None
+    if budget_ms is not None and (is_table or not budget_ms > 0 or (weights and not backbone)):
+        raise VoltakitError("--budget-ms takes a time above 0, and needs images, and --backbone with --weights.")
+    # A search needs its plan first, and the plan needs features to find copies. The quickest ones serve.
+    embedder = None if is_table else load(backbone or ("balanced" if budget_ms is None else "fast"))
+    engine, search = fastest_engine(embedder, torch_device), None
+    if engine is not None and is_one_of_several():
+        extract_my_share(sources, engine)
+    plan = make_plan(sources, engine, seed)
     if budget_ms is not None:
-        if sources.columns or not budget_ms > 0 or (weights and not backbone):
-            raise VoltakitError("--budget-ms takes a time above 0, and needs images, and --backbone with --weights.")
-        sources = sources.with_test_rows(seed)
-        searcher = Searcher(
-            *sources.training_images(), chosen.build, chosen.policy(**changes), weights_file, torch_device
-        )
-        search = searcher.search(budget_ms, backbone)
-        backbone = search.chosen.backbone
-    embedder = None if sources.columns else load_backbone(backbone or "balanced", weights_file)
-    if embedder is not None and is_one_of_several():
-        collections = [dataset.inputs for dataset in sources.datasets if isinstance(dataset.inputs, Images)]
-        extract_my_share(collections, fastest_engine(embedder, torch_device))
-    prepared = prepare(sources, embedder, torch_device)
-    problem = prepared.problem(seed)
-    split = problem.split
+        search = Searcher(plan, load, chosen.build, chosen.policy(**changes), torch_device).search(budget_ms, backbone)
+        plan = plan.with_features(fastest_engine(embedder := load(search.chosen.backbone), torch_device))
+
+    split, trainers = plan.split, choose_trainers(plan, chosen.build, seed, torch_device)
     policy = chosen.policy(len(split.rows(Role.FIT)), **changes)
-    trainers = choose_trainers(problem, chosen.build, seed, torch_device)
-    heads = Heads.train(chosen.build, trainers, policy.score == "joined")
-    held_out, decision = heads.validate(problem), Decision(policy)
-    constants = fit_constants(held_out, policy, decision.decide)
-    warn_of_few_rows(held_out, policy, prepared.classes)
+    heads = train_heads(chosen.build, trainers, policy.score == "joined")
+    calibration = calibrate_heads(heads, plan, policy)
+    calibration.warn_of_few_rows(plan.classes)
 
-    tested, predictions, measured = split.rows(Role.TEST), np.full(len(problem.labels), -1, np.int32), None
-    if len(tested):
-        outputs, _ = decision.decide(heads.shipped.read(take_rows(problem.features, tested)), constants)
-        predictions[tested], measured = outputs.label, quality(outputs, problem.labels[tested])
-
+    tested, predictions, measured = split.rows(Role.TEST), np.full(len(plan.labels), -1, np.int32), None
+    if len(tested) and plan.features is not None:
+        outputs = calibration.answer(read_rows(heads[0].read, plan.features, tested))
+        predictions[tested], measured = outputs.label, quality(outputs, plan.labels[tested], plan.units[tested])
     record = Record(
         id=run_id,
         created=datetime.now(UTC).isoformat(timespec="microseconds"),
         method=method,
         seed=seed,
-        classes=prepared.classes,
+        classes=plan.classes,
         policy=policy,
-        sources=[dataset.source for dataset in sources.datasets],
-        label_column=sources.datasets[0].label_column,
-        columns=sources.columns,
-        backbone=None if embedder is None else asdict(embedder.spec),
-        shapes=[asdict(shape) for shape in heads.shapes],
+        sources=[dataset.source for dataset in sources],
+        label_column=sources[0].label_column,
+        columns=plan.columns,
+        backbone=embedder.spec if embedder else None,
+        shapes=[trainer.shape for trainer in trainers],
         test=None if measured is None else asdict(measured),
         precision="fp32" if search is None else search.chosen.precision,
     )
     with staged_folder(folder, last=RECORD_FILE) as draft:
-        Trained(embedder, heads).save(draft)
-        write_run(draft, record, RunRows(prepared.digests, problem.labels, split, predictions))
+        save_weights(embedder, heads, draft)
+        write_run(draft, record, plan, predictions)
     return TrainResult(
         run=folder,
         method=method,
-        backbone=None if embedder is None else embedder.spec.title,
-        classes=prepared.classes,
+        backbone=record.backbone.title if record.backbone else None,
+        classes=plan.classes,
         rows={role.name.lower(): len(split.rows(role)) for role in Role},
         folds=split.fold_count,
-        extracted=prepared.extracted,
+        extracted=plan.extracted,
         policy=policy,
         test=measured,
         search=search,

@@ -14,7 +14,7 @@ SIDE = 16
 SEARCH_WIDTH = 128
 RANKS = (1, 2, 3, 5, 8, 16)  # the neighbours that are tried: the far ones join the parts of a large group
 STRANGER_RANK = 32  # this neighbour shows how alike different photos are thereabouts
-NEAREST_RATIO, FEATURE_RATIO, SKETCH_RATIO = 0.75, 0.6, 0.3  # a neighbour is tried within this share of its distance
+NEAREST_RATIO, FEATURE_RATIO, SKETCH_RATIO = 0.75, 0.6, 0.6  # a neighbour is tried within this share of its distance
 MOST_MISMATCH, MISMATCH_RATIO = 0.2, 0.25  # a pair holds under that mismatch, and under that share of a stranger's
 LONE_RANK, LONE_RATIO, LENIENCE = 5, 0.5, 2.5  # a pair far closer in features than the rest may be tilted or a burst
 CROP_PENALTY = 0.02  # among so many crops, one fits a little better by chance
@@ -36,10 +36,15 @@ def find_copies(features: Stored, sketches: Stored) -> Ints:
     """A number for each row, equal for the copies of one photo."""
     if len(features) < 2:
         return np.arange(len(features))
-    # Taking the distinct rows in the order of their checksums makes their own order irrelevant.
-    _, rows, places = np.unique(_checksums(features) + _checksums(sketches), return_index=True, return_inverse=True)
+    # In the order of their sketches' checksums, neither the rows' own order nor the rounding of features matters.
+    checksums = _checksums(sketches) >> 32 << 32 | _checksums(features) >> 32
+    _, rows, places = np.unique(checksums, return_index=True, return_inverse=True)
     ranks = np.minimum([*RANKS, STRANGER_RANK], max(2, len(rows) // 3))
     views = nearest(_points(sketches, rows, _spectrum), ranks), nearest(_points(features, rows, np.asarray), ranks)
+
+    by_sketch, stranger = views[0][0], views[1][0][:, -1]
+    # Poor features may take a photo's own copy for a stranger.
+    strangers = by_sketch[:, -1], np.where((by_sketch[:, :3].T == stranger).any(0), by_sketch[:, -1], stranger)
 
     def compare(measure: Callable[[Floats, Floats], Floats], pairs: Ints) -> Floats:
         parts = np.array_split(rows[pairs], pairs.shape[1] // 128 + 1, axis=1)
@@ -54,13 +59,14 @@ def find_copies(features: Stored, sketches: Stored) -> Ints:
         asking = np.flatnonzero(close & (groups != groups[found[:, step]]))
         pairs, once = np.unique(np.sort([asking, found[asking, step]], axis=0), return_index=True, axis=1)
         lone = distances[asking[once], step] < LONE_RATIO * distances[pairs, RANKS.index(LONE_RANK)].min(0)
-        mismatch = compare(_cropped_mismatch, pairs) / np.where(lone & by_features, LENIENCE, 1)
+        # A crop changes a sketch, so only features propose cropped copies.
+        mismatch = compare(_cropped_mismatch if by_features else _mismatch, pairs) / np.where(lone & by_features, LENIENCE, 1)
 
         new = np.unique(pairs[(mismatch < MOST_MISMATCH) & np.isnan(limits[pairs])])
-        usual = np.min([compare(_mismatch, np.stack([new, neighbours[new, -1]])) for neighbours, _ in views], axis=0)
+        usual = np.min([compare(_mismatch, np.stack([new, each[new]])) for each in strangers], axis=0)
         limits[new] = np.minimum(MOST_MISMATCH, MISMATCH_RATIO * usual)
         holds = mismatch < limits[pairs].min(0)
-        failures[pairs[:, ~holds]] += 1
+        failures[pairs[:, ~holds]] += by_features
 
         links = groups[pairs[:, holds]]
         joined = components(len(rows), *links)

@@ -32,22 +32,24 @@ def parse_fixed_shape(size: str | None, batch: int | None) -> list[int] | None:
 @final
 @dataclass(frozen=True)
 class Frames(Images):
-    """Each image's central square, scaled to fill the part of a frame that the file looks at."""
+    """What the file would see of each image, scaled to fill the part of a frame that it looks at."""
 
     images: Images
     height: int
     width: int
+    cropped: bool  # whether it looks only at the central square
 
     def __len__(self) -> int:
         return len(self.images)
 
     def read(self, index: int, min_side: int | None = None) -> Pixels:
-        pixels, side = self.images.read(index), min(self.height, self.width)
+        pixels = self.images.read(index)
         if pixels.shape[:2] == (self.height, self.width):
             return pixels
         frame = np.zeros((self.height, self.width, 3), np.uint8)
-        square = Image.fromarray(central_square(pixels))
-        central_square(frame)[:] = np.asarray(square.resize((side, side), Image.Resampling.BICUBIC))
+        seen = seen_part(frame, self.cropped)
+        image = Image.fromarray(seen_part(pixels, self.cropped))
+        seen[:] = np.asarray(image.resize(seen.shape[1::-1], Image.Resampling.BICUBIC))
         return frame
 
     def name(self, index: int) -> str:
@@ -61,7 +63,9 @@ class Frames(Images):
         return replace(self, images=self.images.take(indices))
 
 
-def central_square(pixels: Pixels) -> Pixels:
+def seen_part(pixels: Pixels, cropped: bool) -> Pixels:
+    if not cropped:
+        return pixels
     side = min(pixels.shape[:2])
     top, left = ((length - side) // 2 for length in pixels.shape[:2])
     return pixels[top : top + side, left : left + side]

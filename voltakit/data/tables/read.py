@@ -88,11 +88,8 @@ def _take_labels(sheet: Sheet, place: int) -> Names:
 
 def _groups(sheet: Sheet, place: int) -> Names:
     names, codes = sheet.factorise(place)
-    groups: Names = np.array(names)[codes]
-    if "" not in names:
-        return groups
-    logger.info("Rows with no %r each form a group of their own.", sheet.header[place])
-    return np.where(groups == "", np.char.add(" row ", sheet.numbers.astype("U10")), groups)
+    groups: Names = np.array(["" if name.lower() in MISSING else name for name in names])[codes]
+    return groups
 
 
 def _inputs(sheet: Sheet, columns: tuple[Column, ...] | None, ignored: set[int | None]) -> Images | Rows:

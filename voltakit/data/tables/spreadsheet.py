@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from voltakit.errors import VoltakitError
-from voltakit.storage.writing import check_replaceable, staged
+from voltakit.storage.writing import check_replaceable, first_bytes, staged
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@－＝＋＠]")
 _SIGNED_NUMBER = re.compile(r"[-+]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
@@ -16,7 +16,8 @@ def check_csv_target(path: Path, first_columns: Sequence[str]) -> None:
     """Our CSV replaces an earlier one that began with these columns, and nothing else."""
     if path.suffix.lower() != ".csv":
         raise VoltakitError(f"--csv takes the name of a file that ends in .csv, unlike {path}.")
-    check_replaceable(path, ",".join(first_columns).encode())
+    start = ",".join(first_columns).encode()
+    check_replaceable(path, lambda earlier: first_bytes(earlier, len(start)) == start)
 
 
 def write_csv(path: str | Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

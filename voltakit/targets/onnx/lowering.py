@@ -1,40 +1,50 @@
-"""Writing a classifier as one ONNX file."""
+"""From a Classifier's modules to the graphs of an ONNX file, which are joined by the names of their tensors."""
 
-from pathlib import Path
+from collections.abc import Callable
+from functools import lru_cache
 
 import onnx
 import torch
-from torch import Tensor
 
-from voltakit.calibration.fitting import READOUT_NAMES
+from voltakit.calibration.fitting import Constants
+from voltakit.calibration.policy import Policy
+from voltakit.data.dataset import Inputs
+from voltakit.features.engines import graph_engine
+from voltakit.model.backbones import Backbone
 from voltakit.model.classifier import Classifier
-from voltakit.model.decision import DECISION_OUTPUTS
-from voltakit.model.head import HEAD_OUTPUTS
-from voltakit.runtime.metadata import Metadata
-from voltakit.runtime.outputs import OUTPUT_NAMES
+from voltakit.model.decision import Decision, tensors
+from voltakit.model.head import Head
+from voltakit.runtime.contract import CONTRACT
+from voltakit.targets.onnx.backbone import GraphBackbone, backbone_graph
 from voltakit.targets.onnx.convert import to_onnx
-from voltakit.targets.onnx.rewrite import chain, save_finished, set_constants
+from voltakit.targets.onnx.parts import lowered_parts
+from voltakit.targets.onnx.rewrite import chain
+from voltakit.targets.target import Form, Lowered, Shippable
 
-BATCH_AXIS = {0: "batch"}
+
+def lower_classifier(classifier: Shippable, policy: Policy, form: Form, fitting: Callable[[], Inputs]) -> Lowered:
+    assert isinstance(classifier, Classifier)
+    backbone, graph, (head, decision) = classifier.backbone, None, _head_and_decision(classifier.heads[0], policy)
+    if is_foreign := isinstance(backbone, GraphBackbone):
+        graph = backbone.graph
+    elif isinstance(backbone, Backbone):
+        graph = backbone_graph(backbone, form.precision, form.fixed_shape and form.fixed_shape[1:3], fitting)
+
+    def whole() -> onnx.ModelProto:
+        parts = {"backbone": graph, "head": head, "decision": decision}
+        return chain(
+            {name: onnx.load_from_string(part) for name, part in parts.items() if part}, CONTRACT.outputs, is_foreign
+        )
+
+    return lowered_parts(graph_engine(graph, cached=not is_foreign) if graph else None, head, decision, whole)
 
 
-def write_onnx(
-    classifier: Classifier,
-    backbone_graph: bytes | None,
-    features: Tensor,
-    metadata: Metadata,
-    path: Path,
-    keep_shapes: bool = False,
-) -> None:
-    """`backbone_graph` is the very graph that the constants were fitted on; `features` is an example batch."""
-    parts = {} if backbone_graph is None else {"backbone": onnx.load_from_string(backbone_graph)}
-    parts["head"] = to_onnx(classifier.head, {"features": features}, HEAD_OUTPUTS, {"features": BATCH_AXIS})
-
-    constants = classifier.constants.arrays()
-    inputs = dict(zip(READOUT_NAMES, classifier.head(features), strict=False))
-    inputs |= {name: torch.from_numpy(array) for name, array in constants.items()}
-    parts["decision"] = to_onnx(classifier.decision, inputs, DECISION_OUTPUTS, dict.fromkeys(READOUT_NAMES, BATCH_AXIS))
-
-    model = chain(parts, OUTPUT_NAMES, keep_shapes)
-    set_constants(model, constants)
-    save_finished(model, metadata, path)
+@lru_cache(1)  # tracing takes seconds, and one head is often lowered behind several backbones
+def _head_and_decision(head: Head, policy: Policy) -> tuple[bytes, bytes]:
+    features, batch = torch.zeros(2, head.width), {0: "batch"}
+    readout = head.read(features.numpy())
+    inputs = tensors(readout) | tensors(Constants.neutral(readout, policy))
+    return (
+        to_onnx(head, {"features": features}, {"features": batch}).SerializeToString(),
+        to_onnx(Decision(policy), inputs, dict.fromkeys(CONTRACT.readout, batch)).SerializeToString(),
+    )

@@ -5,7 +5,6 @@ skips most of its zeros, and never holds the whole photo as floats. The graph wo
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import final
 
@@ -13,6 +12,7 @@ import numpy as np
 import onnx
 from numpy.typing import ArrayLike
 
+from voltakit.model.specs import InputSpec
 from voltakit.targets.onnx.editing import Editor
 
 TAG = "resize"
@@ -21,14 +21,16 @@ SUPPORT = {"bilinear": 1, "bicubic": 2}  # each way, in output pixels; in input 
 FLOAT, INT64 = onnx.TensorProto.FLOAT, onnx.TensorProto.INT64
 
 
-def lower_resize(graph: bytes, size: Sequence[int], interpolation: str, square: bool) -> bytes:
-    """Replace the traced crop and Resize of `image`. With a `square` window and size, both axes share weights."""
+def lower_resize(graph: bytes, spec: InputSpec) -> bytes:
+    """Replace the traced crop and Resize of `image`."""
+    size, interpolation = [spec.height, spec.width], spec.interpolation
     editor = Editor(onnx.load_from_string(graph), TAG)
     resize = first_resize(editor)
     add, (height, width) = _Writer(editor, resize), size
     (top, bottom), (left, right) = _window(editor, resize, add)
     down, kept_columns = _bands(add, add("Sub", bottom, top), height, interpolation), add("Sub", right, left)
-    across = down if square else _bands(add, kept_columns, width, interpolation)
+    # In a square window both axes share their weights.
+    across = down if spec.crop and height == width else _bands(add, kept_columns, width, interpolation)
 
     def corners(rows: str, column: str) -> str:
         shifted = add("Add", rows, top), add("Mul", column, add.whole(np.full((down.bands, 1), 3)))

@@ -107,7 +107,7 @@ def save_finished(model: onnx.ModelProto, metadata: Metadata, path: Path) -> Non
 
     A wrapped model may bring operator sets of its own, which its metadata then declares.
     """
-    domains = {"", *(metadata.backbone or {}).get("operator_sets", ())}
+    domains = {"", *(metadata.backbone.get("operator_sets", ()) if metadata.backbone else ())}
     nodes = nodes_in(model.graph)
     odd = {node.op_type for node in nodes if node.domain not in domains or node.op_type in RANDOM_OPERATORS}
     if odd:

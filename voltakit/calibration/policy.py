@@ -1,0 +1,35 @@
+"""What a calibration is asked for."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self, get_args
+
+from voltakit.errors import VoltakitError, check_choice
+
+Calibrator = Literal["none", "scalar", "adaptive"]
+SetScore = Literal["lac", "aps", "raps"]
+# "top-probability" ignores the signals; "own" takes the one signal as it is; "joined" standardises them.
+Score = Literal["top-probability", "own", "joined"]
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What to fit, and the promises that the thresholds are to keep."""
+
+    keep: float = 0.95
+    coverage: float = 0.9
+    per_class: bool = False
+    calibrator: Calibrator = "adaptive"
+    set_score: SetScore = "lac"
+    score: Score = "joined"
+    signal_shares: tuple[float, ...] = (1.0,)
+
+    def __post_init__(self) -> None:
+        check_choice("calibrator", self.calibrator, get_args(Calibrator))
+        check_choice("set score", self.set_score, get_args(SetScore))
+        check_choice("score", self.score, get_args(Score))
+        for name in ("keep", "coverage"):
+            if not 0 < getattr(self, name) < 1:
+                raise VoltakitError(f"--{name} is a share between 0 and 1, such as 0.95, not {getattr(self, name)}.")
+
+    def with_changes(self, **changes: Any) -> Self:
+        return replace(self, **{name: value for name, value in changes.items() if value is not None})
