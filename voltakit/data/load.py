@@ -12,6 +12,7 @@ from voltakit.data.dataset import Column, Dataset, Images, Rows
 from voltakit.data.named import NAMES, SAMPLE, read_named
 from voltakit.data.photos.folders import find_images, read_folder
 from voltakit.data.photos.images import ImageFiles
+from voltakit.data.reading import AS_SAVED, Reading
 from voltakit.data.suffixes import ARCHIVE_SUFFIXES, TABLE_SUFFIXES
 from voltakit.errors import VoltakitError
 
@@ -25,6 +26,7 @@ def load_dataset(
     group: str | None = None,
     columns: tuple[Column, ...] | None = None,
     labelled: bool = True,
+    reading: Reading = AS_SAVED,
 ) -> Dataset:
     """Read a folder of images, a table, an .npz or .mat file, or a named data set.
 
@@ -34,7 +36,7 @@ def load_dataset(
     path = Path(os.path.abspath(user_path(source)))  # noqa: PTH100 - a link keeps its own name
     with _explained(path):
         if path.is_file():
-            return _read_file(path, label=label, group=group, columns=columns, labelled=labelled)
+            return _read_file(path, label=label, group=group, columns=columns, labelled=labelled, reading=reading)
         if not path.exists() and str(source) not in NAMES:
             raise VoltakitError(
                 f"{source} does not exist. Give a folder of images, a table, an .npz file, "
@@ -47,12 +49,14 @@ def load_dataset(
         return read_folder(path, labelled=labelled) if path.exists() else read_named(str(source), labelled=labelled)
 
 
-def load_inputs(paths: Sequence[str | Path], columns: tuple[Column, ...] | None) -> list[Images | Rows]:
+def load_inputs(
+    paths: Sequence[str | Path], columns: tuple[Column, ...] | None, reading: Reading = AS_SAVED
+) -> list[Images | Rows]:
     """Everything to predict on, in the order given. A missing or bad image raises only when it is read."""
     inputs: list[Images | Rows] = []
     for are_collections, run in groupby((user_path(path) for path in paths), key=is_collection):
         if are_collections:
-            inputs += [_read_collection(path, columns) for path in run]
+            inputs += [_read_collection(path, columns, reading) for path in run]
         else:
             inputs.append(ImageFiles([str(path) for path in run]))
     return inputs
@@ -62,15 +66,21 @@ def is_collection(path: Path) -> bool:
     return path.suffix.lower() in TABLE_SUFFIXES | ARCHIVE_SUFFIXES or os.path.isdir(path)  # noqa: PTH112
 
 
-def _read_collection(path: Path, columns: tuple[Column, ...] | None) -> Images | Rows:
+def _read_collection(path: Path, columns: tuple[Column, ...] | None, reading: Reading) -> Images | Rows:
     with _explained(path):
         if path.is_dir():
             return ImageFiles(find_images(path))
-        return _read_file(path, label=None, group=None, columns=columns, labelled=False).inputs
+        return _read_file(path, label=None, group=None, columns=columns, labelled=False, reading=reading).inputs
 
 
 def _read_file(
-    path: Path, *, label: str | None, group: str | None, columns: tuple[Column, ...] | None, labelled: bool
+    path: Path,
+    *,
+    label: str | None,
+    group: str | None,
+    columns: tuple[Column, ...] | None,
+    labelled: bool,
+    reading: Reading,
 ) -> Dataset:
     if path.suffix.lower() in ARCHIVE_SUFFIXES:
         return read_archive(path, group=group, columns=columns, labelled=labelled)
@@ -81,7 +91,7 @@ def _read_file(
         )
     from voltakit.data.tables.read import read_table  # here, so that photos never wait for DuckDB to load
 
-    return read_table(path, label=label, group=group, columns=columns, labelled=labelled)
+    return read_table(path, label=label, group=group, columns=columns, labelled=labelled, reading=reading)
 
 
 @contextmanager

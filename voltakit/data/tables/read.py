@@ -1,8 +1,6 @@
 """A table file to a data set: its label, its groups, and inputs that are columns or image paths."""
 
 import logging
-import os
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +8,8 @@ import numpy as np
 from voltakit.arrays import Names
 from voltakit.data.dataset import Column, Dataset, Images, Rows
 from voltakit.data.labels import check_classes, refuse_continuous
-from voltakit.data.photos.images import ImageFiles
-from voltakit.data.suffixes import IMAGE_SUFFIXES, suffix_of
+from voltakit.data.photos.listed import listed_photos
+from voltakit.data.reading import Reading
 from voltakit.data.tables.cells import MISSING, define_macros
 from voltakit.data.tables.columns import infer_rows, match_rows
 from voltakit.data.tables.sheet import Sheet, open_sheet
@@ -21,18 +19,25 @@ from voltakit.wording import counted, listing
 logger = logging.getLogger(__name__)
 
 _LABEL_NAMES = ("label", "class", "target", "y")
-_ROWS_SEARCHED_FOR_PATHS = 100
 
 
 def read_table(
-    path: Path, *, label: str | None, group: str | None, columns: tuple[Column, ...] | None, labelled: bool
+    path: Path,
+    *,
+    label: str | None,
+    group: str | None,
+    columns: tuple[Column, ...] | None,
+    labelled: bool,
+    reading: Reading,
 ) -> Dataset:
     with open_sheet(path) as sheet:
         define_macros(sheet)
         if not labelled:
             ignored = {sheet.find(name) for name in (label, group) if name is not None}
             guessed = _label_candidates(sheet, columns) if label is None else []
-            return Dataset(str(path), _inputs(sheet, columns, ignored | set(guessed if len(guessed) == 1 else [])))
+            return Dataset(
+                str(path), _inputs(sheet, columns, reading, ignored | set(guessed if len(guessed) == 1 else []))
+            )
 
         label_place = _guess_label(sheet, columns) if label is None else sheet.require(label, "--label")
         group_place = None if group is None else sheet.require(group, "--group")
@@ -42,7 +47,7 @@ def read_table(
             )
         labels = _take_labels(sheet, label_place)
         groups = None if group_place is None else _groups(sheet, group_place)
-        inputs = _inputs(sheet, columns, {label_place, group_place})
+        inputs = _inputs(sheet, columns, reading, {label_place, group_place})
         return Dataset(str(path), inputs, labels, groups, label_column=sheet.header[label_place])
 
 
@@ -92,33 +97,11 @@ def _groups(sheet: Sheet, place: int) -> Names:
     return groups
 
 
-def _inputs(sheet: Sheet, columns: tuple[Column, ...] | None, ignored: set[int | None]) -> Images | Rows:
+def _inputs(
+    sheet: Sheet, columns: tuple[Column, ...] | None, reading: Reading, ignored: set[int | None]
+) -> Images | Rows:
     if columns is not None:
         return match_rows(sheet, columns)
     places = [place for place in range(len(sheet.header)) if place not in ignored]
-    first_cells = list(zip(*sheet.query(f"FROM cells LIMIT {_ROWS_SEARCHED_FOR_PATHS}"), strict=True))
-    listed = {place: names for place in places if (names := _image_names(first_cells[place]))}
-    for place, names in listed.items():
-        if any(os.path.isfile(_locate(sheet, name)) for name in names):  # noqa: PTH113 - never raises
-            logger.info("Reading the images that column %r names.", sheet.header[place])
-            paths = [_locate(sheet, cell) for cell in sheet.fetch(sheet.text(place))]
-            return ImageFiles(paths, str(sheet.path))
-    if listed:
-        place, names = next(iter(listed.items()))
-        raise VoltakitError(
-            f"Column {sheet.header[place]!r} of {sheet.path} names images that are not there, such as "
-            f"{_locate(sheet, names[0])}. Make the paths relative to the table, "
-            "or remove the column to learn from the others."
-        )
-    return infer_rows(sheet, places)
-
-
-def _image_names(cells: Sequence[object]) -> list[str]:
-    """The cells that name image files, if most filled ones do."""
-    filled = [cell.strip() for cell in cells if isinstance(cell, str) and cell.strip()]
-    names = [cell for cell in filled if suffix_of(cell) in IMAGE_SUFFIXES]
-    return names if len(names) > len(filled) / 2 else []
-
-
-def _locate(sheet: Sheet, cell: str) -> str:
-    return str(sheet.path.parent / cell.strip().replace("\\", "/"))
+    photos = listed_photos(sheet, places, reading)
+    return infer_rows(sheet, places) if photos is None else photos
