@@ -11,6 +11,8 @@ from voltakit.data.digests import digest_rows, row_keys, short_keys
 from voltakit.errors import VoltakitError
 from voltakit.storage.spool import Stored, take_rows
 
+IN_MEMORY = "<table>"  # the source of a table that was given as an object
+
 
 class Images(ABC):
     """Images that are decoded on demand, from any thread."""

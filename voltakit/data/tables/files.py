@@ -46,7 +46,9 @@ def load_cells(database: duckdb.DuckDBPyConnection, path: Path, scratch: Path) -
     try:
         if path.suffix.lower() in PARQUET_SUFFIXES:
             shutil.copyfile(path, copy)
-            return _load_parquet(database, copy, path)
+            source = database.read_parquet(str(copy), hive_partitioning=False)
+            load_typed(source, path)
+            return source.columns
         if path.suffix.lower() in WORKBOOK_SUFFIXES:
             dialect = _Dialect(",", '"', _copy_workbook(path, copy))
         else:
@@ -93,15 +95,13 @@ def _load_csv(database: duckdb.DuckDBPyConnection, copy: Path, dialect: _Dialect
         raise VoltakitError(f"{path} has a quote that is never closed. Close or remove it.")
 
 
-def _load_parquet(database: duckdb.DuckDBPyConnection, copy: Path, path: Path) -> list[str]:
-    source = database.read_parquet(str(copy), hive_partitioning=False)
+def load_typed(source: duckdb.DuckDBPyRelation, path: Path) -> None:
     _check_width(len(source.columns), path)
     cells = (
         f"#{place + 1}{'' if kind.id in _NUMBER_TYPES else '::VARCHAR'} AS c{place}"
         for place, kind in enumerate(source.types)
     )
     source.project(", ".join(cells)).create("cells")
-    return source.columns
 
 
 def _check_width(width: int, path: Path) -> None:

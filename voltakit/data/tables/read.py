@@ -1,7 +1,7 @@
 """A table file to a data set: its label, its groups, and inputs that are columns or image paths."""
 
 import logging
-from pathlib import Path
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -22,7 +22,7 @@ _LABEL_NAMES = ("label", "class", "target", "y")
 
 
 def read_table(
-    path: Path,
+    source: object,
     *,
     label: str | None,
     group: str | None,
@@ -30,13 +30,14 @@ def read_table(
     labelled: bool,
     reading: Reading,
 ) -> Dataset:
-    with open_sheet(path) as sheet:
+    """`source` is the `Path` of a file, a pandas, Polars or Arrow table, or a dict of columns."""
+    with open_sheet(source) as sheet:
         define_macros(sheet)
         if not labelled:
             ignored = {sheet.find(name) for name in (label, group) if name is not None}
             guessed = _label_candidates(sheet, columns) if label is None else []
             return Dataset(
-                str(path), _inputs(sheet, columns, reading, ignored | set(guessed if len(guessed) == 1 else []))
+                str(sheet.path), _inputs(sheet, columns, reading, ignored | set(guessed if len(guessed) == 1 else []))
             )
 
         label_place = _guess_label(sheet, columns) if label is None else sheet.require(label, "--label")
@@ -48,7 +49,13 @@ def read_table(
         labels = _take_labels(sheet, label_place)
         groups = None if group_place is None else _groups(sheet, group_place)
         inputs = _inputs(sheet, columns, reading, {label_place, group_place})
-        return Dataset(str(path), inputs, labels, groups, label_column=sheet.header[label_place])
+        return Dataset(str(sheet.path), inputs, labels, groups, label_column=sheet.header[label_place])
+
+
+def read_cells(source: object, names: Sequence[str], reading: Reading) -> dict[str, list[str]]:
+    """The text of these columns as written, for the rows that `read_table` gives without labels."""
+    with open_sheet(source) as sheet:
+        return {name: sheet.fetch(sheet.text(sheet.require(name, "--id"))).tolist() for name in names}
 
 
 def _label_candidates(sheet: Sheet, columns: tuple[Column, ...] | None) -> list[int]:

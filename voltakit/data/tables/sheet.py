@@ -14,8 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voltakit.arrays import Ints
+from voltakit.data.dataset import IN_MEMORY
 from voltakit.data.limits import MAX_COLUMNS
-from voltakit.data.tables.files import SPLITTING_CURE, load_cells
+from voltakit.data.tables.files import SPLITTING_CURE, load_cells, load_typed
+from voltakit.data.tables.frames import open_frame
 from voltakit.errors import VoltakitError
 from voltakit.wording import counted, listing
 
@@ -143,7 +145,8 @@ class Sheet:
 
 
 @contextmanager
-def open_sheet(path: Path) -> Iterator[Sheet]:
+def open_sheet(source: object) -> Iterator[Sheet]:
+    path = source if isinstance(source, Path) else Path(IN_MEMORY)
     with tempfile.TemporaryDirectory(prefix="voltakit-") as scratch:
         settings: dict[str, Any] = {
             "autoinstall_known_extensions": False,
@@ -155,12 +158,19 @@ def open_sheet(path: Path) -> Iterator[Sheet]:
         with duckdb.connect(config=settings) as database:
             database.execute("SET enable_progress_bar = false")
             try:
-                yield Sheet(database, path, load_cells(database, path, Path(scratch)))
+                names = load_cells(database, path, Path(scratch)) if path is source else _load_frame(database, source)
+                yield Sheet(database, path, names)
             except (duckdb.OutOfMemoryException, duckdb.IOException) as error:
                 raise VoltakitError(
                     f"{path} is too large to load. Keep it within {MAX_COLUMNS:,} columns, "
                     "and free some temporary disk space or use fewer rows."
                 ) from error
+
+
+def _load_frame(database: duckdb.DuckDBPyConnection, table: object) -> list[str]:
+    relation, names = open_frame(database, table)
+    load_typed(relation, Path(IN_MEMORY))
+    return names
 
 
 def tidy(cell: str) -> str:
