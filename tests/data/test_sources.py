@@ -1,5 +1,6 @@
 """Folders, arrays and named sets load with the right label on the right image."""
 
+import errno
 import sys
 import unicodedata
 from pathlib import Path
@@ -217,3 +218,14 @@ def test_classes_sort_naturally_from_any_order():
     expected = ("-2", "-1", "0.25", "0.5", "01", "1", "2", "10", "Ant", "bee", "cat2", "cat10", "x²")
     for seed in range(10):
         assert sorted_classes(np.random.default_rng(seed).permutation(expected * 2)) == expected
+
+
+def test_a_full_disk_is_not_blamed_on_the_input(tmp_path, monkeypatch):
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    (table := tmp_path / "a.csv").write_text("size,label\n1,a\n2,b\n")
+    monkeypatch.setattr("tempfile.mkdtemp", full)
+    with pytest.raises(VoltakitError, match="Free some disk space") as refusal:
+        load_dataset(table)
+    assert "permissions" not in str(refusal.value)

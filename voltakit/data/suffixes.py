@@ -10,9 +10,11 @@ UNSUPPORTED_PHOTO_SUFFIXES = frozenset(
 ARCHIVE_SUFFIXES = frozenset({".npz", ".mat"})
 PARQUET_SUFFIXES = frozenset({".parquet", ".pq"})
 WORKBOOK_SUFFIXES = frozenset({".xlsx", ".xlsm", ".xls", ".ods"})
-TABLE_SUFFIXES = PARQUET_SUFFIXES | WORKBOOK_SUFFIXES | {".csv", ".tsv", ".tab", ".txt", ".data", ".dat"}
+_TEXT_SUFFIXES = frozenset({".csv", ".tsv", ".tab", ".txt", ".data", ".dat", ".arff", ".jsonl", ".ndjson"})
+TABLE_SUFFIXES = PARQUET_SUFFIXES | WORKBOOK_SUFFIXES | _TEXT_SUFFIXES | {f"{text}.gz" for text in _TEXT_SUFFIXES}
 
 
 def suffix_of(path: str) -> str:
-    """Like `Path(path).suffix.lower()`, but quick enough for a million files."""
-    return path[path.rfind(".") :].lower()
+    """Like `Path(path).suffix.lower()`, but quick enough for a million files, and `.csv.gz` is one suffix."""
+    suffix = path[path.rfind(".") :].lower()
+    return suffix_of(path[:-3]) + suffix if suffix == ".gz" else suffix
