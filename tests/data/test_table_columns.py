@@ -31,7 +31,7 @@ def table(tmp_path):
         (["1.234,5", "1.234", "0,076", "-"], [1234.5, 1234, 0.076, NAN]),
         (["1\u202f234,5", "−2,5", "1,5E+3", "3 €"], [1234.5, -2.5, 1500, 3]),
         (["$5.50", "-$3", "(7)", "1'000"], [5.5, -3, -7, 1000]),
-        (["12%", "5.5 %", "１２", "None"], [0.12, 0.055, 12, NAN]),
+        (["12%", "5.5 %", "１２%", "None"], [0.12, 0.055, 0.12, NAN]),
         (["1.234", "1e60", "-inf", " 7 "], [1.234, np.inf, -np.inf, 7]),
     ],
 )
@@ -62,7 +62,7 @@ def test_a_stray_word_is_missing_and_reported(table, caplog, word):
 
 def test_a_regular_word_among_few_numbers_makes_categories_and_says_so(table, caplog):
     dataset = load_dataset(table(doors=["2", "4", "10", "5more"] * 5, y="xz" * 10))
-    assert dataset.inputs.columns == (Column("doors", ("2", "4", "10", "5more")),)
+    assert dataset.inputs.columns == (Column("doors", ("2", "4", "10", "5more"), pooled_share=0),)
     assert "'5more'" in caplog.text
 
 
@@ -88,16 +88,16 @@ def test_columns_that_cannot_teach_are_left_out_by_name(table, caplog):
 
 
 def test_past_the_category_limit_the_commonest_are_kept(table, caplog):
-    towns = [f"t{number}" for number in range(1100)] + [f"t{number}" for number in range(100, 1100)] * 2
-    rows = load_dataset(table(town=towns, y="xz" * 1550)).inputs
+    towns = [f"t{number}" for number in range(1100)] * 5 + [f"t{number}" for number in range(100, 1100)]
+    rows = load_dataset(table(town=towns, y="xz" * 3250)).inputs
     assert rows.columns[0].categories == tuple(towns[100:1100])
-    assert np.isnan(rows.values).sum() == 100
+    assert np.isnan(rows.values).sum() == 500
     assert "1,100 categories" in caplog.text
 
 
 def test_rows_without_a_label_go_and_the_rest_keep_their_numbers(table, caplog):
     dataset = load_dataset(table(a=[5, 6, 8, 9], site="ppqr", Kind=["x", " ", "X", ""]), label="kind", group="site")
-    assert (dataset.label_column, dataset.inputs.columns) == ("Kind", (Column("a"),))
+    assert (dataset.label_column, dataset.inputs.columns) == ("Kind", (Column("a", decimal="point"),))
     assert (dataset.labels.tolist(), dataset.groups.tolist()) == (["x", "X"], ["p", "q"])
     assert dataset.inputs.numbers.tolist() == [1, 3]
     assert "2 rows" in caplog.text

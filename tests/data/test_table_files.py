@@ -12,6 +12,7 @@ import pytest
 
 from voltakit.data.dataset import Column
 from voltakit.data.load import load_dataset
+from voltakit.data.reading import Reading
 from voltakit.data.tables.spreadsheet import write_csv
 from voltakit.errors import VoltakitError
 
@@ -42,13 +43,17 @@ def as_text(rows, separator=",", comma=False, missing="", **options):
     return stream.getvalue()
 
 
-def assert_holds(path, rows):
+def assert_holds(path, rows, numbers=range(1, 16)):
     dataset = load_dataset(path)
-    assert dataset.inputs.columns == (Column("size"), Column("town", TOWNS), Column("weight"))
+    assert [(each.name, each.categories) for each in dataset.columns] == [
+        ("size", None),
+        ("town", TOWNS),
+        ("weight", None),
+    ]
     expected = [[size, TOWNS.index(town), weight] for size, town, weight, _ in rows]
     np.testing.assert_array_equal(dataset.inputs.values, np.array(expected, np.float32))
     assert dataset.labels.tolist() == [row[3] for row in rows]
-    assert dataset.inputs.numbers.tolist() == list(range(1, len(rows) + 1))
+    assert dataset.inputs.numbers.tolist() == list(numbers)
 
 
 @pytest.mark.parametrize(
@@ -85,7 +90,7 @@ def test_untidy_layouts_give_the_clean_result(tmp_path, change):
     rows = random_table(0)
     text = as_text(rows, "\t").replace("Paris, TX", '"Paris, TX"')
     (path := tmp_path / "a.csv").write_bytes(CHANGES[change](text).encode())
-    assert_holds(path, rows)
+    assert_holds(path, rows, [4, 8, *range(12, 25)] if change == "empty rows" else range(1, 16))
 
 
 @pytest.mark.parametrize("name", ["猫", "Ж", "ü€", "😀"])
@@ -115,12 +120,12 @@ def test_parquet_gives_the_same_under_any_name(tmp_path):
 
 def test_parquet_types_read_as_their_text_would(tmp_path):
     duckdb.sql(
-        "SELECT (i * 1.5)::FLOAT AS x, i % 2 = 0 AS flag, DATE '2024-01-01' + i::INT AS day, "
-        "[0.0, 1.0, 'nan'::DOUBLE][i + 1] AS y FROM range(3) t(i)"
+        "SELECT (i * 1.5)::FLOAT AS x, i % 3 = 0 AS flag, DATE '2024-01-01' + i::INT AS day, "
+        "[0.0, 1.0, 'nan'::DOUBLE][i % 3 + 1] AS y FROM range(15) t(i)"
     ).write_parquet(path := str(tmp_path / "a.parquet"))
     dataset = load_dataset(path)
-    assert dataset.inputs.columns == (Column("x"), Column("flag", ("false", "true")))
-    assert (dataset.inputs.values.tolist(), dataset.labels.tolist()) == ([[0, 1], [1.5, 0]], ["0", "1"])
+    assert dataset.inputs.columns == (Column("x", decimal="point"), Column("flag", ("false", "true"), pooled_share=0))
+    assert (dataset.inputs.values[:2].tolist(), dataset.labels.tolist()) == ([[0, 1], [1.5, 0]], ["0", "1"] * 5)
 
 
 MANY_ROWS = "1,p,x\n2,q,z\n" * 12_000
@@ -172,16 +177,32 @@ def test_written_text_is_never_a_formula_and_numbers_stay_numbers(tmp_path):
     assert first == ["-1.5", "-2.0", "-3", "-4e-3", "a=b", 'x,"y"\nz', "猫"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-32"])
 @pytest.mark.parametrize("block", [64, 68, 72, 76])
-def test_letters_that_come_late_or_straddle_a_block_decide_the_encoding(tmp_path, monkeypatch, encoding, block):
-    monkeypatch.setattr("voltakit.data.tables.files._BLOCK", block)
-    late = "éü" * 40 if encoding == "cp1252" else "é花😀" * 30
-    (path := tmp_path / "a.csv").write_text("size,label\n" + "1,plain\n2,plain\n" * 20 + f"3,{late}\n", encoding)
-    assert load_dataset(path).labels[-1] == late
+def test_letters_that_come_late_or_straddle_a_block_are_read(tmp_path, monkeypatch, encoding, block):
+    monkeypatch.setattr("voltakit.data.tables.text._BLOCK", block)
+    late = "é花😀" * 30
+    (path := tmp_path / "a.csv").write_text("size,label\n" + "1,plain\n\n2,plain\n" * 20 + f"3,{late}\n", encoding)
+    dataset = load_dataset(path)
+    assert (dataset.labels[-1], dataset.inputs.numbers[-1]) == (late, 61)
 
 
-def test_one_late_byte_shows_that_a_file_only_looked_like_utf_8(tmp_path, monkeypatch):
-    monkeypatch.setattr("voltakit.data.tables.files._BLOCK", 64)
+def test_a_late_byte_that_is_not_utf_8_asks_for_the_encoding(tmp_path, monkeypatch):
+    monkeypatch.setattr("voltakit.data.tables.text._BLOCK", 64)
     (path := tmp_path / "a.csv").write_text("size,label\n1,CAFÉ”\n" + "2,plain\n" * 40 + "3,thé\n", "cp1252")
-    assert set(load_dataset(path).labels) == {"CAFÉ”", "plain", "thé"}
+    with pytest.raises(VoltakitError, match="--encoding"):
+        load_dataset(path)
+    assert set(load_dataset(path, reading=Reading(encoding="cp1252")).labels) == {"CAFÉ”", "plain", "thé"}
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name"),
+    [("cp1251", "большой"), ("cp1251", "да"), ("cp1253", "μεγάλο"), ("shift_jis", "東京"), ("cp1250", "mały")],
+)
+def test_another_code_page_is_never_garbled(tmp_path, encoding, name):
+    (path := tmp_path / "a.csv").write_text("size,label\n" + "1,plain\n" * 500 + f"2,{name}\n", encoding)
+    with pytest.raises(VoltakitError, match="--encoding"):
+        load_dataset(path)
+    assert load_dataset(path, reading=Reading(encoding=encoding)).labels[-1] == name
+    with pytest.raises(VoltakitError, match="no text encoding 'klingon'"):
+        load_dataset(path, reading=Reading(encoding="klingon"))

@@ -5,10 +5,11 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from table_making import read
 
 from voltakit.data.dataset import IN_MEMORY
 from voltakit.data.reading import AS_SAVED
-from voltakit.data.tables.read import read_cells, read_table
+from voltakit.data.tables.read import read_cells
 from voltakit.errors import VoltakitError
 
 COLUMNS = {
@@ -25,10 +26,6 @@ KINDS = {
     "polars": pl.DataFrame,
     "arrow": pa.table,
 }
-
-
-def read(source):
-    return read_table(source, label=None, group=None, columns=None, labelled=True, reading=AS_SAVED)
 
 
 @pytest.mark.parametrize("kind", KINDS)

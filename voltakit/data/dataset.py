@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from voltakit.errors import VoltakitError
 from voltakit.storage.spool import Stored, take_rows
 
 IN_MEMORY = "<table>"  # the source of a table that was given as an object
+
+Mark = Literal["point", "comma"]
+DateOrder = Literal["ymd", "dmy", "mdy"]
 
 
 class Images(ABC):
@@ -52,6 +55,11 @@ class Column:
 
     name: str
     categories: tuple[str, ...] | None = None
+    # How training read the cells. Format 1 has none of these, and each file's own cells then decide.
+    decimal: Mark | None = None
+    unit: str | None = None  # such as "kg", "$" or "%"; with "%", 12% has the value 0.12
+    date: DateOrder | None = None  # the value is then days since 1970
+    pooled_share: float | None = None  # of the training rows, whose category was too rare to keep
 
 
 @dataclass(frozen=True)
@@ -61,7 +69,7 @@ class Rows:
     values: Stored  # a Spool where they are too many for memory
     columns: tuple[Column, ...]
     origin: str
-    numbers: Ints  # each row's place among the data rows of `origin`, from 1
+    numbers: Ints  # each row's place below the header of `origin`, from 1, empty rows included
 
     def __len__(self) -> int:
         return len(self.values)

@@ -16,6 +16,7 @@ from voltakit.wording import listing
 logger = logging.getLogger(__name__)
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_ZERO_FRACTION = re.compile(r"([-+]?\d+)(\.0+([eE]\+?0+)?|,00?)")
 _MAX_GRADES = 20  # ratings in half points are classes; more fractions than this are measurements
 
 
@@ -26,10 +27,18 @@ def sorted_classes(labels: Iterable[str]) -> tuple[str, ...]:
 
 
 def class_numbers(labels: Names, classes: Sequence[str]) -> Ints:
-    """Each label's place in `classes`, or −1."""
+    """Each label's place in `classes`, or −1. `1` and `1.0` stand for each other."""
     names, name_of_row = np.unique(labels, return_inverse=True)
     places = {name: place for place, name in enumerate(classes)}
-    return np.array([places.get(name, -1) for name in names.tolist()], np.int64)[name_of_row]
+    whole = {_as_whole(name): place for name, place in places.items()}
+    found = [places.get(name, whole.get(_as_whole(name), -1)) for name in names.tolist()]
+    return np.array(found, np.int64)[name_of_row]
+
+
+def unify_numbers(names: Sequence[str]) -> list[str]:
+    """Each name in the shortest spelling that the names have for it: `1` for `1.0`, but `01` stays apart."""
+    shortest = {_as_whole(name): name for name in sorted(names, key=lambda name: (len(name), name), reverse=True)}
+    return [shortest[_as_whole(name)] for name in names]
 
 
 def match_classes(labels: Names, classes: Sequence[str], fate: str) -> Ints:
@@ -76,6 +85,11 @@ def warn_of_lookalikes(names: Sequence[str], subject: str) -> None:
         spellings[unicodedata.normalize("NFKC", name).casefold().removesuffix(".0").rstrip(". ")].append(name)
     if alike := [name for group in spellings.values() if len(group) > 1 for name in group]:
         logger.warning("%s has %s, which are kept apart. Spell alike any that mean the same.", subject, listing(alike))
+
+
+def _as_whole(name: str) -> str:
+    number = _ZERO_FRACTION.fullmatch(name)
+    return number[1] if number else name
 
 
 def _as_number(name: str) -> float | None:

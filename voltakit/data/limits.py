@@ -4,3 +4,4 @@ MAX_PIXELS = 210_000_000  # the largest phone sensors give 200 megapixels
 MAX_CLASSES = 10_000
 MAX_COLUMNS = 5_000
 MAX_CATEGORIES = 1_000
+MAX_SPARSE_CELLS = 2_000_000  # rows × columns of a nearly empty sheet, each of which takes memory

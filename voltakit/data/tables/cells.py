@@ -1,22 +1,28 @@
 """What the text in a column holds: missing values, numbers as people write them, dates or words."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
+import duckdb
+
+from voltakit.data.dataset import Mark
 from voltakit.data.tables.sheet import Sheet
-
-Mark = Literal["point", "comma"]
 
 MISSING = frozenset({"", "na", "n/a", "nan", "null", "?", "#n/a", "<na>", "\\n"})
 # These can name a category, but never a number.
 _NO_NUMBER = MISSING | {"none", "missing", "n.a.", "-", "--", "–", "—", "."}
-_SURVEYED_CELLS = 50_000
+SURVEYED_CELLS = 50_000
+# With any sign, currency or unit, but unlike the units 1/s and 10^9.
+_LIKE_A_NUMBER = re.compile(r"(?i)\W*(\d[\d\s.,'’]*(e[-+]?\d+)?[^\w/^]*([^\W\d]\S{0,9})?|inf)")
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TIME = r"\d{1,2}:\d{2}(:\d{2}([.,]\d+)?)? ?([ap]m)? ?(z|utc|[-+]\d{2}:?\d*)?"
 _DAY = "|".join(
     [
         r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}",
+        r"(19|20)\d\d[-/](0[1-9]|1[0-2])",
+        rf"{_MONTH}[- ]\d{{4}}",
         r"\d{1,2}[-/.]\d{1,2}[-/.](\d{4}|\d{2})",
         rf"\d{{1,2}}(st|nd|rd|th|\.)?[- ]{_MONTH}[-, ]+\d{{2,4}}",
         rf"{_MONTH} \d{{1,2}}(st|nd|rd|th)?,? \d{{4}}",
@@ -24,6 +30,9 @@ _DAY = "|".join(
 )
 _DATE = rf"([a-z]+, )?({_DAY})([t ,]+{_TIME})?|{_TIME}"
 
+_WITH_UNIT = r"^\s*([-+−]?[.,]?\d(?:[\d.,\pZ’]*\d)?)\pZ*((?:[\pL°℃℉][\pL°²³/]{0,11}|[\pL/]{0,8}m[23])\.?)\s*$"
+
+# `unit_of` gives a currency sign, a percent sign, or the word after a number in lower case and the singular.
 # `bare` drops currency signs, makes digits and minus ASCII, and writes spaces and apostrophes as "_".
 # `decimal` reads digits with a decimal point, in groups of three (or two, as in India) or in none.
 _MACROS = rf"""
@@ -37,6 +46,11 @@ CREATE MACRO bare(cell) AS regexp_replace(regexp_replace(regexp_replace(
 CREATE MACRO decimal_of(digits) AS try_cast(replace(replace(regexp_extract(digits,
     '^[-+]?([1-9]\d{{0,2}}(,\d\d)*([,_]\d{{3}})+|\d*)(\.\d*)?([eE][-+]?\d+)?$'),
     ',', ''), '_', '') AS DOUBLE);
+CREATE MACRO unit_word(cell) AS regexp_extract(cell, '{_WITH_UNIT}', 2);
+CREATE MACRO without_unit(cell) AS regexp_extract(cell, '{_WITH_UNIT}', 1);
+CREATE MACRO unit_of(cell) AS coalesce(
+    nullif(regexp_extract(cell, '^[^\pL]*?(\p{{Sc}}|%)[^\pL]*$', 1), ''),
+    regexp_replace(lower(unit_word(cell)), '^(\pL\pL+)s$|\.$', '\1'));
 CREATE MACRO scale_of(cell) AS if(contains(cell, '%'), 100, 1);
 CREATE MACRO plain(cell) AS if(contains(cell, '_'), NULL, try_cast(cell AS DOUBLE));
 CREATE MACRO with_point(cell) AS coalesce(plain(cell), decimal_of(bare(cell)) / scale_of(cell));
@@ -68,15 +82,34 @@ class Survey:
         return "point" if self.needing_point else None
 
 
-def define_macros(sheet: Sheet) -> None:
-    sheet.database.execute(_MACROS)
+def is_filled(cell: str) -> bool:
+    return cell.strip().lower() not in _NO_NUMBER
 
 
-def survey(sheet: Sheet, place: int) -> Survey:
-    filled = f"SELECT {sheet.text(place)} AS cell FROM cells WHERE NOT is_missing(cell)"
+def looks_like_number(cell: str) -> bool:
+    return bool(_LIKE_A_NUMBER.fullmatch(cell))
+
+
+def is_word(cell: str) -> bool:
+    return is_filled(cell) and not looks_like_number(cell)
+
+
+def is_numeric(cells: Sequence[str]) -> bool:
+    """A quick judgement on a few cells, for finding the header and margins. `survey` decides a column's type."""
+    filled = list(filter(is_filled, cells))
+    return sum(map(looks_like_number, filled)) > 0.7 * len(filled)
+
+
+def define_macros(database: duckdb.DuckDBPyConnection) -> None:
+    database.execute(_MACROS)
+
+
+def survey(sheet: Sheet, cells: str) -> Survey:
+    """`cells` is SQL for a column's text."""
+    filled = f"SELECT {cells} AS cell FROM cells WHERE NOT is_missing(cell)"
     statement = f"""
         WITH distinct_cells AS (
-            SELECT cell, count(*) AS n FROM ({filled} LIMIT {_SURVEYED_CELLS}) GROUP BY cell
+            SELECT cell, count(*) AS n FROM ({filled} LIMIT {SURVEYED_CELLS}) GROUP BY cell
         ), readings AS MATERIALIZED (
             SELECT *, with_point(cell) AS point, with_comma(cell) AS comma FROM distinct_cells
         )

@@ -1,6 +1,7 @@
 """A table in memory as a DuckDB relation: pandas, Polars, Arrow or a dict of columns. None of them is imported."""
 
 from collections.abc import Mapping
+from numbers import Real
 from types import SimpleNamespace
 from typing import Any
 
@@ -47,6 +48,9 @@ def _array(cells: Any) -> NDArray[Any]:
     if isinstance(cells, np.ndarray) and cells.dtype.kind in "iufb":
         return np.ascontiguousarray(cells) if cells.ndim else cells
     objects = np.array(cells, dtype=object)
+    kinds = set(map(type, objects.ravel())) - {type(None)}
+    if any(issubclass(kind, float | np.floating) for kind in kinds) and all(issubclass(kind, Real) for kind in kinds):
+        return objects.astype(np.float64)
     return np.array([_text(cell) for cell in objects.ravel()], dtype=object).reshape(objects.shape)
 
 

@@ -7,18 +7,23 @@ import numpy as np
 
 from voltakit.arrays import Names
 from voltakit.data.dataset import Column, Dataset, Images, Rows
-from voltakit.data.labels import check_classes, refuse_continuous
+from voltakit.data.labels import check_classes, refuse_continuous, unify_numbers
 from voltakit.data.photos.listed import listed_photos
 from voltakit.data.reading import Reading
-from voltakit.data.tables.cells import MISSING, define_macros
-from voltakit.data.tables.columns import infer_rows, match_rows
-from voltakit.data.tables.sheet import Sheet, open_sheet
+from voltakit.data.tables.cells import MISSING, is_numeric
+from voltakit.data.tables.columns import match_rows
+from voltakit.data.tables.delimited import EMPTY_LINE
+from voltakit.data.tables.files import format_of, open_sheet
+from voltakit.data.tables.inference import infer_rows
+from voltakit.data.tables.sheet import Sheet
 from voltakit.errors import VoltakitError
 from voltakit.wording import counted, listing
 
 logger = logging.getLogger(__name__)
 
 _LABEL_NAMES = ("label", "class", "target", "y")
+_FEW_CLASSES = 10
+_GLIMPSED_ROWS = 100
 
 
 def read_table(
@@ -31,8 +36,9 @@ def read_table(
     reading: Reading,
 ) -> Dataset:
     """`source` is the `Path` of a file, a pandas, Polars or Arrow table, or a dict of columns."""
-    with open_sheet(source) as sheet:
-        define_macros(sheet)
+    # A model of format 1 took the cells under a merged one as missing, and its run knows its rows by their values.
+    is_format_1 = columns is not None and all(each == Column(each.name, each.categories) for each in columns)
+    with open_sheet(source, reading, fill_merged=not is_format_1) as sheet:
         if not labelled:
             ignored = {sheet.find(name) for name in (label, group) if name is not None}
             guessed = _label_candidates(sheet, columns) if label is None else []
@@ -40,7 +46,7 @@ def read_table(
                 str(sheet.path), _inputs(sheet, columns, reading, ignored | set(guessed if len(guessed) == 1 else []))
             )
 
-        label_place = _guess_label(sheet, columns) if label is None else sheet.require(label, "--label")
+        label_place = _guess_label(sheet, columns, reading) if label is None else sheet.require(label, "--label")
         group_place = None if group is None else sheet.require(group, "--group")
         if group_place == label_place:
             raise VoltakitError(
@@ -54,8 +60,9 @@ def read_table(
 
 def read_cells(source: object, names: Sequence[str], reading: Reading) -> dict[str, list[str]]:
     """The text of these columns as written, for the rows that `read_table` gives without labels."""
-    with open_sheet(source) as sheet:
-        return {name: sheet.fetch(sheet.text(sheet.require(name, "--id"))).tolist() for name in names}
+    with open_sheet(source, reading) as sheet:
+        texts = {name: sheet.text(sheet.require(name, "--id")) for name in names}
+        return {name: sheet.fetch(f"replace({text}, '{EMPTY_LINE}', '')").tolist() for name, text in texts.items()}
 
 
 def _label_candidates(sheet: Sheet, columns: tuple[Column, ...] | None) -> list[int]:
@@ -63,8 +70,10 @@ def _label_candidates(sheet: Sheet, columns: tuple[Column, ...] | None) -> list[
     return [place for place, name in enumerate(sheet.header) if name.lower() in _LABEL_NAMES and place not in inputs]
 
 
-def _guess_label(sheet: Sheet, columns: tuple[Column, ...] | None) -> int:
+def _guess_label(sheet: Sheet, columns: tuple[Column, ...] | None, reading: Reading) -> int:
     candidates = _label_candidates(sheet, columns)
+    if not candidates and (not reading.header or format_of(sheet.path) == ".arff"):
+        candidates = _outer_labels(sheet)
     if len(candidates) != 1:
         raise VoltakitError(
             f"Say which column of {sheet.path} holds the classes, with --label. "
@@ -74,11 +83,21 @@ def _guess_label(sheet: Sheet, columns: tuple[Column, ...] | None) -> int:
     return candidates[0]
 
 
+def _outer_labels(sheet: Sheet) -> list[int]:
+    """By custom the classes come last, or else first. Both, where the cells do not tell."""
+    first, last = 0, len(sheet.header) - 1
+    classes = {place: len(sheet.factorise(place)[0]) for place in (first, last)}
+    fitting = [place for place, count in classes.items() if 2 <= count <= max(2, min(len(sheet) / 5, 100))]
+    is_text = not is_numeric([row[last] for row in sheet.glimpse(_GLIMPSED_ROWS)])
+    return [last] if is_text or (last in fitting and classes[last] <= _FEW_CLASSES) else fitting
+
+
 def _take_labels(sheet: Sheet, place: int) -> Names:
     """Each row's class. Rows without one leave the sheet, so that a footer cannot affect a column's type."""
     subject = f"Column {sheet.header[place]!r} of {sheet.path}"
     names, codes = sheet.factorise(place)
-    classes = sorted(name for name in names if name)
+    names = unify_numbers(names)
+    classes = sorted(set(names) - {""})
     if not classes:
         raise VoltakitError(f"{subject} is empty. Fill in the classes, or choose another column with --label.")
     if "" in names:
@@ -109,6 +128,10 @@ def _inputs(
 ) -> Images | Rows:
     if columns is not None:
         return match_rows(sheet, columns)
-    places = [place for place in range(len(sheet.header)) if place not in ignored]
+    unwanted = ignored | {sheet.require(name, "--ignore") for name in reading.ignore}
+    used = {sheet.require(name, "--use") for name in reading.use}
+    if clashing := [sheet.header[place] for place in sorted(used) if place in unwanted]:
+        raise VoltakitError(f"--use names {listing(clashing)}, which is the label, the group or ignored. Drop one.")
+    places = [place for place in range(len(sheet.header)) if place not in unwanted]
     photos = listed_photos(sheet, places, reading)
-    return infer_rows(sheet, places) if photos is None else photos
+    return infer_rows(sheet, places, used) if photos is None else photos

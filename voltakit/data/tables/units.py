@@ -1,0 +1,104 @@
+"""The unit that a column's numbers are written in: a word such as kg, a currency sign, or a percent sign."""
+
+import logging
+from dataclasses import dataclass
+
+from voltakit.data.tables.cells import SURVEYED_CELLS
+from voltakit.data.tables.sheet import Sheet, literal
+from voltakit.errors import VoltakitError
+
+logger = logging.getLogger(__name__)
+
+_SCALES = ("%", "k", "mn", "bn")  # beside these, a bare number may be on either scale
+_ORDINALS = ("st", "nd", "rd", "th")
+_STRAY_SHARE = 0.02
+_MOST_CATEGORIES = 20  # "6 months" and "2 years" make good categories while they are few
+_MOST_UNITS = 6  # more than this are the letters of codes, such as seats
+
+
+@dataclass(frozen=True)
+class _Usage:
+    unit: str  # "" for a bare number
+    cells: int
+    distinct: int
+    example: str
+
+
+def find_unit(sheet: Sheet, place: int) -> str | None:
+    """The one unit of a training column. Measurements in several units are refused."""
+    usages = _usages(sheet, place)
+    cells = sum(usage.cells for usage in usages)
+    main = next((usage for usage in usages if usage.unit), None)
+    if main is None or main.cells <= _STRAY_SHARE * cells or len(usages) > _MOST_UNITS:
+        return None
+    is_word = main.unit[0].isalpha()
+    if is_word and main.distinct < 2:  # the "5more" of 2, 4, 5more
+        return None
+    if foreign := _foreign(usages, main.unit):
+        if is_word and sum(usage.distinct for usage in usages) <= _MOST_CATEGORIES:
+            return None
+        raise VoltakitError(
+            f"Column {sheet.header[place]!r} of {sheet.path} mixes units, as in {main.example!r} and "
+            f"{foreign.example!r}. Write it in one unit, or leave it out with --ignore."
+        )
+    if is_word:
+        bare = next(
+            (f", {usage.example!r} too" for usage in usages if not usage.unit and not needs_unit(main.unit)), ""
+        )
+        report = logger.warning if bare else logger.info
+        report("Reading column %r as numbers in the unit of %r%s.", sheet.header[place], main.example, bare)
+    return main.unit
+
+
+def check_unit(sheet: Sheet, place: int, unit: str | None) -> None:
+    """Refuse a column whose unit is not that of training."""
+    if foreign := _foreign(_usages(sheet, place), unit):
+        trained = "plain numbers" if unit is None else f"numbers in {unit!r}"
+        raise VoltakitError(
+            f"Column {sheet.header[place]!r} of {sheet.path} has {foreign.example!r}, and the model was trained on "
+            f"{trained}. Write the column as it was in training."
+        )
+
+
+def cells_in_unit(sheet: Sheet, place: int, unit: str | None) -> str:
+    """SQL for a column's text without its unit word. A number in another unit becomes a stray word."""
+    cell = sheet.text(place)
+    own = f"coalesce(nullif(without_unit({cell}), ''), {cell})"
+    fitting = [f"unit_of({cell}) = {literal(unit)} THEN {own}"] if unit else []
+    if needs_unit(unit):
+        fitting.append(f"is_missing({cell}) OR plain({cell}) = 0 THEN {cell}")
+    else:
+        is_bare = f"unit_of({cell}) = ''" if unit else f"NOT contains({cell}, '%')"
+        fitting.append(f"{is_bare} THEN {cell}")
+    return f"CASE WHEN {' WHEN '.join(fitting)} ELSE '? ' || {cell} END"
+
+
+def needs_unit(unit: str | None) -> bool:
+    return unit in _SCALES
+
+
+def _usages(sheet: Sheet, place: int) -> list[_Usage]:
+    """How the numbers among the first cells are written, commonest first. Zero is the same in any unit."""
+    rows = sheet.query(f"""
+        WITH first_cells AS (
+            SELECT {sheet.text(place)} AS cell FROM cells WHERE NOT is_missing(cell) LIMIT {SURVEYED_CELLS}
+        ), distinct_cells AS (
+            SELECT cell, count(*) AS n FROM first_cells GROUP BY cell
+        )
+        SELECT unit_of(cell) AS unit, sum(n) AS cells, count(*), trim(min(cell)) FROM distinct_cells
+        WHERE unit_word(cell) <> '' OR coalesce(with_point(cell), with_comma(cell)) <> 0
+        GROUP BY unit ORDER BY cells DESC, unit""")
+    return [_Usage(*row) for row in rows if row[0] not in _ORDINALS]
+
+
+def _foreign(usages: list[_Usage], unit: str | None) -> _Usage | None:
+    """The commonest other unit, unless such cells are so few that they pass as strays."""
+    others = [usage for usage in usages if not _fits(usage.unit, unit)]
+    are_strays = sum(usage.cells for usage in others) <= _STRAY_SHARE * sum(usage.cells for usage in usages)
+    return None if are_strays else others[0]
+
+
+def _fits(written: str, unit: str | None) -> bool:
+    if unit is None:
+        return written != "%"  # a word after a number is then a stray, and a currency sign changes nothing
+    return written == unit or not (written or needs_unit(unit))
