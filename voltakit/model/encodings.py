@@ -1,7 +1,7 @@
 """From backbone features or raw table values to what a network and the distance score work on."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple, Self, final
+from typing import Any, NamedTuple, Self, final
 
 import numpy as np
 import torch
@@ -82,6 +82,7 @@ class TableEncoding(Encoding):
     flag_columns: Tensor  # a flag is 1 where its column holds its value
     flag_values: Tensor
     gap_columns: Tensor  # the columns that were ever missing
+    gap_costs: Tensor  # [D, 2]: a row is unknown once either kind of cost of its gaps adds up to more than 1
     mean: Tensor
 
     @property
@@ -91,7 +92,8 @@ class TableEncoding(Encoding):
     @classmethod
     def fit(cls, values: Stored, rows: Ints, columns: tuple[Column, ...]) -> Self:
         sample = np.asfortranarray(values[_some(rows)])
-        middle, (low, high) = np.zeros(len(columns)), _finite_range(values, rows)
+        middle, (least, greatest) = np.zeros(len(columns)), _finite_range(values, rows)
+        low, high = _rounded_outward(least, greatest)
         categorical = sum(column.categories is not None for column in columns)
         most_flags = int(np.clip(MOST_FLAGS // max(categorical, 1), 4, COLUMN_FLAGS))
         numbers, spread, gaps = [], [], []
@@ -102,25 +104,32 @@ class TableEncoding(Encoding):
             if 0 < len(seen) < len(sample):
                 gaps.append(index)
             if column.categories is not None:
-                middle[index], low[index], high[index] = -1, 0, len(column.categories)
+                middle[index], low[index], high[index] = -1, -1, len(column.categories)
                 found, counts = np.unique(seen, return_counts=True)
                 flags += [(index, value) for value in found[np.argsort(-counts, kind="stable")[:most_flags]]]
             elif len(seen):
-                lower, middle[index], upper = np.quantile(seen, [0.16, 0.5, 0.84])
-                if seen.min() < seen.max():
+                lower, upper = np.quantile(seen, [0.16, 0.84])
+                deviation = (upper - lower) / 2 or seen.std()
+                # Quantiles are values of single rows, which a file must not hold, so they go onto a grid.
+                step = _round_step(deviation / 5 or (high[index] - low[index]) / 5)
+                knots = np.round(np.quantile(seen, np.linspace(0, 1, BINS + 1)) / step) * step
+                middle[index] = knots[BINS // 2]
+                if deviation:
                     numbers.append(index)
-                    spread.append((upper - lower) / 2 or seen.std())
-                    knots = np.unique(np.quantile(seen, np.linspace(0, 1, BINS + 1)).astype(np.float32))
+                    spread.append(np.round(deviation / step) * step)
+                    knots[0] = low[index] if knots[0] < knots[1] else knots[0]
+                    knots[-1] = high[index] if knots[-1] > knots[-2] else knots[-1]
+                    knots = np.unique(knots.astype(np.float32))
                     bins += [(index, start, width) for start, width in zip(knots, np.diff(knots), strict=False)]
         if len(numbers) >= WIDE:
             bins = []
-        width = np.where(high > low, high - low, np.maximum(np.abs(high), 1))
+        width = np.where(least < greatest, high - low, np.maximum(np.abs(high), 1))
         if len(numbers) >= WIDE:  # a unit of an embedding that barely fired in training has no range to speak of
             width = np.maximum(width, np.median(width))
 
         reals = {"middle": middle, "low": low, "high": high, "width": width, "spread": spread, "mean": [0]}
         reals |= {"bin_starts": [b[1] for b in bins], "bin_widths": [b[2] for b in bins]}
-        reals |= {"flag_values": [value for _, value in flags]}
+        reals |= {"flag_values": [value for _, value in flags], "gap_costs": np.zeros((len(columns), 2))}
         indices = {"numbers": numbers, "gap_columns": gaps, "bin_columns": [b[0] for b in bins]}
         indices |= {"flag_columns": [index for index, _ in flags]}
         encoding = cls(
@@ -135,6 +144,7 @@ class TableEncoding(Encoding):
         values = torch.where(missing, self.middle, features).clamp(-LARGEST_VALUE, LARGEST_VALUE)
         beyond = (torch.maximum(self.low - values, values - self.high) / self.width).amax(1)
         # Past a whole range's width outside the range, a value is not of the kind that was trained on.
+        beyond = torch.maximum(beyond, (missing.float() @ self.gap_costs).amax(1))
         excess = EXCESS_WEIGHT * (beyond - 1).clamp(0.0, LARGEST_VALUE)
 
         plain, extra = [], []
@@ -158,6 +168,17 @@ class TableEncoding(Encoding):
 
 def _some(rows: Ints, most: int = SAMPLE_ROWS) -> Ints:
     return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+
+
+def _round_step(size: Any) -> Any:
+    """The largest power of ten that is at most that."""
+    return 10.0 ** np.floor(np.log10(size))
+
+
+def _rounded_outward(low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    """To round numbers beyond them: an extreme, such as the top income, is one person's value."""
+    step = _round_step(np.where(high > low, high - low, np.maximum(np.abs(high), 1)) / 4)
+    return (np.ceil(low / step - 1e-3) - 1) * step, (np.floor(high / step + 1e-3) + 1) * step
 
 
 def _finite_range(values: Stored, rows: Ints) -> tuple[Floats, Floats]:

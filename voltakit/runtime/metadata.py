@@ -37,6 +37,12 @@ class PreprocessingFacts(TypedDict):
     fixed_shape: NotRequired[list[int]]
 
 
+class ColumnLimits(TypedDict):
+    low: float
+    high: float
+    gap_costs: list[float]
+
+
 class Thresholds(TypedDict):
     unknown: float
     conformal: list[float]
@@ -67,6 +73,7 @@ class Description:
     backbone: BackboneFacts | None = None
     preprocessing: PreprocessingFacts | None = None
     columns: tuple[Column, ...] | None = None  # for tables
+    column_limits: list[ColumnLimits] | None = None
     label_column: str | None = None
     fitted_on: FittedOn = field(default_factory=FittedOn)
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import torch
 from safetensors import torch as safetensors
 from torch import Tensor, nn
 
@@ -16,7 +17,7 @@ from voltakit.model.head import Head, TrainedHead
 from voltakit.run.folder import Run, reading_run
 from voltakit.run.plan import Plan
 from voltakit.run.seen import fingerprints_of_run
-from voltakit.runtime.metadata import Description
+from voltakit.runtime.metadata import ColumnLimits, Description
 
 HEADS_FILE, BACKBONE_FILE = "heads.safetensors", "backbone.safetensors"
 
@@ -24,11 +25,19 @@ HEADS_FILE, BACKBONE_FILE = "heads.safetensors", "backbone.safetensors"
 def assemble(backbone: Backbone | None, heads: Sequence[Head], plan: Plan, method: str = "") -> Classifier:
     description = Description(classes=plan.classes, method=method, columns=plan.columns)
     if backbone is None or (spec := backbone.spec) is None:
-        return Classifier(nn.Identity(), heads, description)
+        return Classifier(nn.Identity(), heads, replace(description, column_limits=_column_limits(heads[0])))
     about = replace(
         description, backbone={"name": spec.name, "licence": spec.licence}, preprocessing=spec.input.facts()
     )
     return Classifier(backbone, heads, about)
+
+
+def _column_limits(head: Head) -> list[ColumnLimits] | None:
+    encoding = head.encoding
+    if not isinstance(encoding, TableEncoding) or not encoding.gap_costs.any():
+        return None  # a run of format 1, whose ranges are not rounded
+    columns = zip(encoding.low.tolist(), encoding.high.tolist(), encoding.gap_costs.tolist(), strict=True)
+    return [{"low": low, "high": high, "gap_costs": costs} for low, high, costs in columns]
 
 
 def save_weights(backbone: Backbone | None, heads: Sequence[Head], folder: Path) -> None:
@@ -51,7 +60,10 @@ def load_classifier(run: Run) -> Classifier:
         for index, shape in enumerate(record.shapes):
             network, distance = find_method(record.method).build(shape), under(f"{index}.distance.")
             network.load_state_dict(under(f"{index}.network."))
-            encoding = (TableEncoding if record.columns else EmbeddingEncoding)(**under(f"{index}.encoding."))
+            stored = under(f"{index}.encoding.")
+            if record.columns:  # format 1 put no cost on gaps
+                stored.setdefault("gap_costs", torch.zeros(len(record.columns), 2))
+            encoding = (TableEncoding if record.columns else EmbeddingEncoding)(**stored)
             heads.append(
                 TrainedHead(encoding, network, ClassDistance(**distance) if distance else None).requires_grad_(False)
             )

@@ -16,6 +16,7 @@ from voltakit.model.network import Build
 from voltakit.model.specs import Shape
 from voltakit.run.plan import Plan
 from voltakit.storage.spool import Spool
+from voltakit.training.gaps import fit_gap_costs
 from voltakit.training.loop import Recipe, Trainer
 
 EMBEDDING_RECIPES = [
@@ -46,13 +47,19 @@ def make_trainers(plan: Plan, recipe: Recipe, seed: int, device: torch.device) -
     return trainers
 
 
-def train_heads(build: Build, trainers: list[Trainer], joined: bool) -> list[TrainedHead]:
+def train_heads(build: Build, trainers: list[Trainer], joined: bool, guarded: bool = True) -> list[TrainedHead]:
+    """`joined` fits the distances, and `guarded` what a table's gaps cost. Neither changes the logits."""
     heads = []
     for trainer in trainers:
         network = trainer.trained(build)
         points = ((encoded.geometry, labels) for encoded, labels in trainer.in_order())
         distance = ClassDistance.fit(points, trainer.shape.classes, len(trainers[0].rows)) if joined else None
         heads.append(TrainedHead(copy.deepcopy(trainer.encoding), network, distance).cpu().requires_grad_(False))
+    if isinstance(heads[0].encoding, TableEncoding) and guarded:
+        stored, rows = trainers[0].features, trainers[0].rows.cpu().numpy()
+        costs = fit_gap_costs(heads[0], stored if isinstance(stored, Spool) else stored.cpu().numpy(), rows)
+        for head in heads:
+            head.encoding.gap_costs = costs.clone()
     return heads
 
 
@@ -65,7 +72,7 @@ def choose_trainers(plan: Plan, build: Build, seed: int, device: torch.device) -
     """The trainers of the recipe with which this network has the lowest scaled NLL on the tuning rows."""
 
     def scaled_nll(trainers: list[Trainer]) -> float:
-        evidence = plan.evidence([head.read for head in train_heads(build, trainers, joined=False)])
+        evidence = plan.evidence([head.read for head in train_heads(build, trainers, joined=False, guarded=False)])
         logits, labels = evidence.readout.logits[evidence.tunes], evidence.labels[evidence.tunes]
         scaled = torch.from_numpy(logits / fit_temperature(logits, labels).temperature)
         return float(torch.nn.functional.cross_entropy(scaled, torch.from_numpy(labels)))
