@@ -29,4 +29,8 @@ def test_any_names_and_numbers_come_back_exactly():
         json.loads(line, parse_float=lambda digits: float(np.float32(digits)), parse_int=refuse, parse_constant=refuse)
         for line in text.splitlines()
     ]
-    assert found == list(map(vars, Answers(inputs, outputs, NAMES)))
+    assert [line | {"unknown_column": None, "ids": {}} for line in found] == list(
+        map(vars, Answers(inputs, outputs, NAMES))
+    )
+    extra = json_formatter(NAMES)(inputs[:1], outputs.take(slice(1)), [dict.fromkeys(NAMES, NAMES[2])])
+    assert [json.loads(extra)[name] for name in NAMES] == [NAMES[2]] * len(NAMES)

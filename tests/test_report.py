@@ -55,6 +55,7 @@ def test_names_stay_text_and_the_page_needs_and_shows_no_other_place(tmp_path):
     assert not page.tags & {"script", "link", "a", "i"}
     assert not re.search(r"https?:|url\(|@import|/home|kim\b", re.sub(r'"data:[^"]*"', "", page.source))
     assert set(AWKWARD) <= set(page.texts)
+    assert "\a" not in page.source
     _, scores, roc, _, confusion, by_class, _, latency = page.charts
     assert set(AWKWARD) <= set(confusion) & set(by_class)
     assert set(AWKWARD[:3]) <= set(scores) & set(roc)

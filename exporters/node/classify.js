@@ -15,12 +15,21 @@ async function photoTensor(path) {
   return new Tensor("uint8", data, [1, info.height, info.width, 3]);
 }
 
+/** As `voltakit predict` does: without what cannot be seen, then exactly, or else as the one category in any case. */
+function categoryIndex(cell, categories) {
+  const text = cell.normalize("NFC").replace(/[\ufeff\u200b\u200e\u200f\x1a]/g, "").trim().replace(/\s+/g, " ");
+  if (categories.includes(text)) return categories.indexOf(text);
+  const loosely = (name) => name.toLowerCase().toUpperCase().replace(/\.0$/, "");
+  const alike = categories.filter((category) => loosely(category) === loosely(text));
+  return alike.length === 1 ? categories.indexOf(alike[0]) : NaN;
+}
+
 /** A category is its place in the column's list. NaN stands for missing or unseen. */
 function encode(row, { name, categories }) {
   if (!Object.hasOwn(row, name)) throw new Error(`a row lacks the column '${name}'; give null for a missing value`);
   const cell = row[name];
   if (cell === null || cell === "") return NaN;
-  if (categories) return categories.includes(String(cell)) ? categories.indexOf(String(cell)) : NaN;
+  if (categories) return categoryIndex(String(cell), categories);
   if (Number.isNaN(Number(cell))) throw new Error(`'${cell}' in the column '${name}' is not a number`);
   return Number(cell);
 }

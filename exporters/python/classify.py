@@ -3,7 +3,9 @@
 import json
 import math
 import os
+import re
 import sys
+import unicodedata
 from collections.abc import Iterator
 from itertools import compress
 from pathlib import Path
@@ -53,8 +55,17 @@ def encode(row: dict[str, Any], column: dict[str, Any]) -> float:
         return math.nan
     if categories is None:
         return float(cell)
-    text = cell if isinstance(cell, str) else json.dumps(cell)
-    return categories.index(text) if text in categories else math.nan
+    # As `voltakit predict` does: without what cannot be seen, then exactly, or else as the one category in any case.
+    text = unicodedata.normalize("NFC", cell if isinstance(cell, str) else json.dumps(cell))
+    text = " ".join(re.sub("[\ufeff\u200b\u200e\u200f\x1a]", "", text).split())
+    if text in categories:
+        return categories.index(text)
+    alike = [index for index, category in enumerate(categories) if loosely(category) == loosely(text)]
+    return alike[0] if len(alike) == 1 else math.nan
+
+
+def loosely(text: str) -> str:
+    return text.casefold().removesuffix(".0")
 
 
 def answers(model: Classifier, path: str) -> Iterator[dict[str, Any]]:

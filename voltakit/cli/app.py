@@ -6,6 +6,7 @@ import gc
 import io
 import logging
 import os
+import signal
 import sys
 
 import typer
@@ -50,6 +51,7 @@ def main() -> None:
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # any name prints in any locale
         sys.stdout.reconfigure(errors="backslashreplace")
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that temporary files are removed
     logger = logging.getLogger("voltakit")
     logger.setLevel(logging.INFO)
     logger.handlers, logger.propagate = [MessageHandler()], False

@@ -13,6 +13,11 @@ def compare(
     data: options.Data = "digits",
     test: options.Test = None,
     label: options.Label = None,
+    ignore: options.Ignore = None,
+    use: options.Use = None,
+    images: options.Images = None,
+    encoding: options.Encoding = None,
+    header: options.Header = True,
     ood: options.Ood = None,
     method: Annotated[list[str] | None, Option(help="To set beside volta. May be repeated. Default: all.")] = None,
     seeds: Annotated[int, Option(help="How many times each method is trained.")] = 3,
@@ -35,10 +40,14 @@ def compare(
     from voltakit.report.comparison_tables import print_comparison
 
     if csv:
-        check_csv_target(csv, ["method", "validation_nll"])
+        check_csv_target(csv)
     shared = {"test": test, "label": label, "backbone": backbone, "weights": weights, "crop": crop, "group": group}
+    shared |= {"images": images, "encoding": encoding}
     result = voltakit.compare(
         data,
+        ignore=ignore,
+        use=use,
+        header=header,
         ood=ood or (),
         methods=method or (),
         seeds=seeds,
@@ -65,4 +74,7 @@ def compare(
         if value not in (None, "balanced", "none")
         for word in (f"--{name}", value)
     ]
-    suggest("train", data, *given, *result.recommendation.train_options)
+    given += [
+        word for flag, names in (("--ignore", ignore), ("--use", use)) for name in names or () for word in (flag, name)
+    ]
+    suggest("train", data, *given, *["--no-header"] * (not header), *result.recommendation.train_options)

@@ -6,6 +6,7 @@ from typer import Argument, Option
 import voltakit
 from voltakit.cli import options
 from voltakit.cli.messages import suggest
+from voltakit.wording import listing
 
 
 def export(
@@ -49,6 +50,17 @@ def export(
     if cost := result.cost:
         accuracy = f"{cost.accuracy:.2%} against {cost.fp32_accuracy:.2%}; same label on {cost.agreement:.1%}"
         rows.append(["Accuracy against fp32", accuracy])
+    if metadata.columns:
+        named = listing([column.name for column in metadata.columns if column.categories], most=50)
+        rows.append(["Your values in it", f"the categories of {named}" if named else "no categories"])
+        rows.append(
+            [
+                "",
+                "each number's rounded range and quantiles"
+                if metadata.column_limits
+                else "each number's exact range: train again to round it",
+            ]
+        )
     if result.kit_files:
         rows.append([f"The {kit} kit", f"{result.path.with_name('README.md')} says how to run it"])
     print_table(None, rows, f"Wrote {result.path} ({result.size_bytes / 1e6:.1f} MB, {metadata.precision})")

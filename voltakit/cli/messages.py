@@ -6,7 +6,7 @@ import shlex
 import subprocess
 import sys
 
-from voltakit.report.terminal import printable
+from voltakit.wording import printable
 
 
 def say(message: str) -> None:

@@ -1,5 +1,5 @@
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from itertools import chain
 from pathlib import Path
@@ -9,7 +9,7 @@ from typer import Argument, Exit, Option
 
 from voltakit.cli import options
 from voltakit.cli.messages import say
-from voltakit.report.terminal import printable
+from voltakit.wording import printable
 
 if TYPE_CHECKING:
     from voltakit.workflows.predict import Answers, Prediction
@@ -23,6 +23,12 @@ def predict(
     as_json: Annotated[bool, Option("--json", help="Print one JSON object a line.")] = False,
     csv: Annotated[Path | None, Option(help="Write the answers to this CSV file.")] = None,
     provider: Annotated[str, Option(help=options.PROVIDER)] = "cpu",
+    id: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="A column to copy into the answers. May be repeated.")
+    ] = None,
+    images: options.Images = None,
+    encoding: options.Encoding = None,
+    header: options.Header = True,
 ) -> None:
     """Answer images or table rows with an exported file."""
     from voltakit.data.tables.spreadsheet import check_csv_target
@@ -30,12 +36,13 @@ def predict(
     from voltakit.workflows.predict import Failure, iter_answers
 
     if csv:
-        check_csv_target(csv, COLUMNS)
+        check_csv_target(csv)
+    given = {"provider": provider, "id": id or (), "images": images, "encoding": encoding, "header": header}
     failures, formatter = 0, cache(json_formatter)
 
     def printed() -> Iterator["Answers"]:
         nonlocal failures
-        for answers in iter_answers(model, inputs, provider=provider):
+        for answers in iter_answers(model, inputs, **given):  # type: ignore[arg-type]
             if isinstance(answers, Failure):
                 failures += 1
                 if as_json:
@@ -43,13 +50,13 @@ def predict(
                 say(f"Error: {answers.error}")
                 continue
             if as_json:
-                print(formatter(answers.classes)(answers.inputs, answers.outputs), end="")
+                print(formatter(answers.classes)(answers.inputs, answers.outputs, _extras(answers)), end="")
             elif not csv:
                 print("\n".join(map(_line, answers)))
             yield answers
 
     if csv:
-        _write(csv, chain.from_iterable(printed()))
+        _write(csv, printed())
     else:
         for _ in printed():
             pass
@@ -57,32 +64,47 @@ def predict(
         raise Exit(1)
 
 
+def _id_names(answers: "Answers") -> list[str]:
+    """A copied column never takes the name of one of ours."""
+    return [f"input_{name}" if name in (*COLUMNS, "probabilities", "unknown_column") else name for name in answers.ids]
+
+
+def _extras(answers: "Answers") -> list[dict[str, str]]:
+    extras = [
+        {"unknown_column": name} if name else {} for name in answers.unknown_columns or [None] * len(answers.inputs)
+    ]
+    for name, cells in zip(_id_names(answers), answers.ids.values(), strict=True):
+        for extra, cell in zip(extras, cells, strict=True):
+            extra[name] = cell
+    return extras
+
+
 def _line(answer: "Prediction") -> str:
     verdict = f"{answer.label} {answer.confidence:.1%}"
     if answer.is_unknown:
-        verdict = f"unknown (nearest: {answer.label})"
+        verdict = f"unknown (nearest: {answer.label})" + f", because of {answer.unknown_column!r}" * bool(
+            answer.unknown_column
+        )
     elif others := [name for name in answer.prediction_set if name != answer.label]:
         verdict += f" (or {', '.join(others)})"
-    return printable(f"{answer.input}  {verdict}")
+    return printable("  ".join([answer.input, *answer.ids.values(), verdict]))
 
 
-def _write(path: Path, answers: Iterable["Prediction"]) -> None:
+def _write(path: Path, batches: Iterator["Answers"]) -> None:
     from voltakit.data.tables.spreadsheet import write_csv
 
-    rest = iter(answers)
-    if (first := next(rest, None)) is None:
+    if (first := next(batches, None)) is None:
         return
+    is_table = first.unknown_columns is not None
+    header = [*_id_names(first), *COLUMNS, *(f"p({name})" for name in first.classes), *["unknown_column"] * is_table]
     rows = (
         [
-            a.input,
-            a.label,
-            a.confidence,
-            a.ood_score,
-            a.is_unknown,
-            "|".join(a.prediction_set),
+            *a.ids.values(),
+            *(a.input, a.label, a.confidence, a.ood_score, a.is_unknown, "|".join(a.prediction_set)),
             *a.probabilities.values(),
+            *[a.unknown_column] * is_table,
         ]
-        for a in chain([first], rest)
+        for a in chain(first, chain.from_iterable(batches))
     )
-    write_csv(path, COLUMNS + [f"p({name})" for name in first.probabilities], rows)
+    write_csv(path, header, rows)
     say(f"Wrote {path}")

@@ -1,6 +1,12 @@
 """What a user may say about how their data is read, where voltakit would otherwise guess."""
 
-from dataclasses import dataclass
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from voltakit.arguments import as_list, user_path
 
 
 @dataclass(frozen=True)
@@ -10,6 +16,22 @@ class Reading:
     images: str | None = None  # the folder of the photos that a table names
     encoding: str | None = None
     header: bool = True
+
+    @classmethod
+    def of(
+        cls,
+        images: str | Path | None,
+        encoding: str | None,
+        header: bool,
+        ignore: str | Sequence[str] | None = None,
+        use: str | Sequence[str] | None = None,
+    ) -> Self:
+        folder = None if images is None else os.path.abspath(user_path(images))  # noqa: PTH100 - a link keeps its name
+        return cls(tuple(as_list(ignore or ())), tuple(as_list(use or ())), folder, encoding, header)
+
+    def for_known_columns(self) -> Self:
+        """For further data of a model whose columns are chosen."""
+        return replace(self, ignore=(), use=())
 
 
 AS_SAVED = Reading()

@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voltakit.arrays import Bools, Keys
+from voltakit.data.load import Source
+from voltakit.data.reading import Reading
 from voltakit.errors import UnsuitableFileError, VoltakitError
 from voltakit.evaluation.metrics import detection, quality, sign_test
 from voltakit.evaluation.results import Measurement, Paired, Scored, ShiftPoint
@@ -31,9 +33,10 @@ MOST_DEFAULT_BATCH_BYTES = 64_000_000
 
 @dataclass(frozen=True)
 class Settings:
-    data: str | Path | None
+    data: Source | None
     label: str | None
-    ood: Sequence[str | Path]
+    reading: Reading
+    ood: Sequence[Source]
     shift: str | Path | None
     shift_rows: int
     batch_sizes: Sequence[int]
@@ -57,7 +60,8 @@ def answer(path: Path, run: Run | None, provider: str, settings: Settings) -> An
     metadata = model.metadata
     if run is not None and run.record.id != metadata.run_id:
         raise UnsuitableFileError(f"{path} has been replaced by a model of another run.")
-    rows = choose_rows(metadata, run or find_origin(path, metadata.run_id), settings.data, settings.label, settings.ood)
+    run = run or find_origin(path, metadata.run_id)
+    rows = choose_rows(metadata, run, settings.data, settings.label, settings.ood, settings.reading)
     if rows is None and settings.shift is not None:
         raise VoltakitError("--shift needs clean, labelled input to compare with. Pass that with --data.")
     if rows is None:

@@ -23,6 +23,13 @@ def short_names(paths: Sequence[str | Path]) -> list[str]:
     return [name(parts) for parts in wholes]
 
 
+def source_names(sources: Sequence[object]) -> list[str]:
+    """Data that is in memory has no name, and goes by its place."""
+    return short_names(
+        [each if isinstance(each, str | Path) else f"data {place}" for place, each in enumerate(sources, 1)]
+    )
+
+
 def measurement_names(measurements: Sequence[Measurement]) -> list[str]:
     files = short_names([measurement.model for measurement in measurements])
     return [f"{file} on {measurement.provider}" for file, measurement in zip(files, measurements, strict=True)]

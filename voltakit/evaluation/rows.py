@@ -4,7 +4,6 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -13,11 +12,12 @@ from voltakit.arrays import Bools, Ints, Keys
 from voltakit.data.dataset import Column, Inputs, Rows, check_kind
 from voltakit.data.digests import locate, numbered, short_keys
 from voltakit.data.labels import match_classes
-from voltakit.data.load import load_dataset
+from voltakit.data.load import Source, load_dataset
+from voltakit.data.reading import Reading
 from voltakit.data.splits import Role
 from voltakit.data.units import observations
 from voltakit.errors import VoltakitError
-from voltakit.evaluation.names import short_names
+from voltakit.evaluation.names import source_names
 from voltakit.run.folder import Run
 from voltakit.run.recall import recall_test
 from voltakit.run.seen import find_seen
@@ -58,26 +58,30 @@ class ChosenRows:
 
 
 def open_ood_sets(
-    ood: Sequence[str | Path], label: str | None, columns: tuple[Column, ...] | None
+    ood: Sequence[Source], label: str | None, columns: tuple[Column, ...] | None, reading: Reading
 ) -> dict[str, Inputs]:
     sets = {}
-    for name, source in zip(short_names(ood), ood, strict=True):
-        sets[name] = load_dataset(source, label=label, columns=columns, labelled=False).for_testing().inputs
+    for name, source in zip(source_names(ood), ood, strict=True):
+        sets[name] = (
+            load_dataset(source, label=label, columns=columns, labelled=False, reading=reading).for_testing().inputs
+        )
         check_kind(sets[name], columns)
     return sets
 
 
 def choose_rows(
-    metadata: Metadata, run: Run | None, data: str | Path | None, label: str | None, ood: Sequence[str | Path]
+    metadata: Metadata, run: Run | None, data: Source | None, label: str | None, ood: Sequence[Source], reading: Reading
 ) -> ChosenRows | None:
     """The given data, or else the test rows of the file's run. None if there are neither."""
-    ood_sets = open_ood_sets(ood, label or metadata.label_column, metadata.columns)
+    ood_sets = open_ood_sets(ood, label or metadata.label_column, metadata.columns, reading)
     places: Ints
     if data is not None:
-        dataset = load_dataset(data, label=label or metadata.label_column, columns=metadata.columns).for_testing()
+        dataset = load_dataset(
+            data, label=label or metadata.label_column, columns=metadata.columns, reading=reading
+        ).for_testing()
         check_kind(inputs := dataset.inputs, metadata.columns)
         assert dataset.labels is not None
-        name, places, digests = short_names([data])[0], np.arange(len(dataset)), inputs.digests()
+        name, places, digests = source_names([data])[0], np.arange(len(dataset)), inputs.digests()
         labels, units = (
             match_classes(dataset.labels, metadata.classes, "Measured as unfamiliar input"),
             short_keys(digests),
@@ -108,9 +112,11 @@ def choose_rows(
         elif data is not None:
             units[found >= 0] = run.plan.units[tested[found[found >= 0]]]
     rows = ChosenRows(
-        name, (dataset.source, dataset.label_column), places, inputs, labels, units, trained_labels, ood_sets
+        name, (dataset.source, label or metadata.label_column), places, inputs, labels, units, trained_labels, ood_sets
     )
-    rows = replace(rows, unchecked=seen.unchecked if data else None).keep(labels >= 0, "it lacks their class")
+    rows = replace(rows, unchecked=seen.unchecked if data is not None else None).keep(
+        labels >= 0, "it lacks their class"
+    )
     unseen = ~(seen.by_weights | seen.by_constants | (data is None and metadata.fitted_on.test_rows))[labels >= 0]
     return rows.keep(unseen, "it was fitted on them") if unseen.any() else replace(rows, flattered=True)
 

@@ -3,7 +3,8 @@
 from voltakit.evaluation.comparison import Comparison, MethodResult
 from voltakit.evaluation.results import SIGNIFICANCE
 from voltakit.report.tables import print_shift
-from voltakit.report.terminal import print_table, printable
+from voltakit.report.terminal import print_table
+from voltakit.wording import printable
 
 
 def print_comparison(comparison: Comparison) -> None:

@@ -15,7 +15,8 @@ from matplotlib.figure import Figure
 from voltakit.arguments import user_path
 from voltakit.errors import VoltakitError
 from voltakit.report.style import chart
-from voltakit.storage.writing import check_replaceable, first_bytes, staged
+from voltakit.storage.writing import check_replaceable, staged
+from voltakit.wording import STRAY_CONTROLS
 
 logger = logging.getLogger(__name__)
 
@@ -101,8 +102,13 @@ def check_report_path(path: str | Path) -> Path:
     path = user_path(path)
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise VoltakitError(f"A report is one file whose name ends in .html, unlike {path}.")
-    check_replaceable(path, lambda earlier: SIGNATURE.encode() in first_bytes(earlier, 500).partition(b"<title")[0])
+    check_replaceable(path, _is_report)
     return path
+
+
+def _is_report(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return SIGNATURE.encode() in stream.read(500).partition(b"<title")[0]
 
 
 def write_page(
@@ -114,5 +120,5 @@ def write_page(
         signature=SIGNATURE, title=title, facts=[*facts, date.today()], verdicts=verdicts, sections=sections
     )
     with staged(check_report_path(path)) as draft:
-        draft.write_text(page, encoding="utf-8", errors="backslashreplace")
+        draft.write_text(page.translate(STRAY_CONTROLS), encoding="utf-8", errors="backslashreplace")
     logger.info("Wrote the report %s.", path)

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
-from voltakit.report.terminal import printable
+from voltakit.wording import printable
 
 INK, MUTED, FAINT, BAND = "#1b2430", "#5c6775", "#e8ebef", "#d5dde8"
 BLUE, ORANGE = "#2360c4", "#d9620f"

@@ -2,12 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-CONTROL_CHARACTERS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160))}
-
-
-def printable(text: object) -> str:
-    """Escape what a terminal would take as a command."""
-    return str(text).translate(CONTROL_CHARACTERS)
+from voltakit.wording import printable
 
 
 def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]], title: str | None = None) -> None:

@@ -18,6 +18,7 @@ from voltakit.arrays import Ints
 from voltakit.calibration.policy import Policy
 from voltakit.data.dataset import Column
 from voltakit.data.digests import DIGEST_TYPE
+from voltakit.data.reading import AS_SAVED, Reading
 from voltakit.data.splits import Role, Split
 from voltakit.errors import VoltakitError
 from voltakit.model.specs import BackboneSpec, Shape
@@ -50,6 +51,7 @@ class Record:
     backbone: BackboneSpec | None
     shapes: list[Shape]  # of the shipped head, then of each fold's
     test: dict[str, float] | None
+    reading: Reading = AS_SAVED
     precision: str = "fp32"  # the default at export
     format_version: int = max(MIGRATIONS)
 

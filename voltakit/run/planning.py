@@ -14,9 +14,10 @@ from voltakit.arrays import Keys, Names
 from voltakit.data.dataset import Dataset, Rows, check_kind
 from voltakit.data.digests import short_keys
 from voltakit.data.labels import class_numbers, match_classes, sorted_classes
-from voltakit.data.load import load_dataset
+from voltakit.data.load import Source, load_dataset
 from voltakit.data.photos.copies import find_copies
 from voltakit.data.photos.copy_names import original_names
+from voltakit.data.reading import AS_SAVED, Reading
 from voltakit.data.splits import TRAINING, Shares, split_rows
 from voltakit.data.units import find_units, first_alike, keyed_by_name, observations
 from voltakit.errors import VoltakitError
@@ -32,12 +33,16 @@ MOST_INFINITE_SHARE = 0.01
 RARE_CLASS = 10  # rows
 
 
-def open_sources(data: str | Path, test: str | Path | None, label: str | None, group: str | None) -> list[Dataset]:
+def open_sources(
+    data: Source, test: Source | None, label: str | None, group: str | None, reading: Reading = AS_SAVED
+) -> list[Dataset]:
     """The training data, then the test data if it is apart."""
-    training = load_dataset(data, label=label, group=group)
+    training = load_dataset(data, label=label, group=group, reading=reading)
     parts = training.part_of_each()
     if not (parts == "train").any():
-        raise VoltakitError(f"{data} has no train part. Add one, or give the folder that holds the class folders.")
+        raise VoltakitError(
+            f"{training.source} has no train part. Add one, or give the folder that holds the class folders."
+        )
     if test is None and "test" not in parts and "val" in parts:
         logger.info("There is no test part, so the validation part serves as the test.")
         training = replace(training, parts=(parts := np.where(parts == "val", "test", parts)))
@@ -48,8 +53,11 @@ def open_sources(data: str | Path, test: str | Path | None, label: str | None, g
     if test is None:
         return [training]
     # A folder has no column of groups. Its photos still pull their copies' groups out of training.
-    group = group if user_path(test).is_file() else None
-    held = load_dataset(test, label=training.label_column, group=group, columns=training.columns).for_testing()
+    group = None if isinstance(test, str | Path) and not user_path(test).is_file() else group
+    reading = reading.for_known_columns()
+    held = load_dataset(
+        test, label=training.label_column, group=group, columns=training.columns, reading=reading
+    ).for_testing()
     check_kind(held.inputs, training.columns)
     return [training.take(np.flatnonzero(parts != "test")), replace(held, parts=np.broadcast_to("test", len(held)))]
 

@@ -1,15 +1,20 @@
 """Finding a run's rows again, by content, in the data that it was trained on, with the labels that they have now."""
 
+import csv
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from voltakit.arrays import Digests, Ints
+from voltakit.data.dataset import IN_MEMORY, Dataset, Rows
 from voltakit.data.digests import locate, numbered, scramble, short_keys
 from voltakit.data.labels import class_numbers
-from voltakit.data.load import load_dataset
+from voltakit.data.load import Source, load_dataset
+from voltakit.data.photos.images import ImageFiles
+from voltakit.data.reading import AS_SAVED
 from voltakit.data.splits import Role
 from voltakit.errors import VoltakitError
 from voltakit.run.folder import Run
@@ -19,12 +24,29 @@ from voltakit.wording import counted, listing
 logger = logging.getLogger(__name__)
 
 LEAST_FOUND_SHARE = 0.8
+KEPT_DATA = "data-"
 
 
-def recall_training(run: Run, moved: str | Path | None = None) -> Plan:
+def keep_data_from_memory(sources: Sequence[Dataset], folder: Path) -> None:
+    """Data that has no file of its own is saved with the run, since `export` and `bench` read it again."""
+    for index, source in enumerate(sources):
+        inputs, labels, path = source.inputs, np.asarray(source.labels), folder / f"{KEPT_DATA}{index}"
+        if source.source != IN_MEMORY:
+            continue
+        if isinstance(inputs, ImageFiles):
+            paths = (str(Path(each).absolute()) for each in inputs.paths)
+            with path.with_suffix(".csv").open("w", encoding="utf-8", newline="") as stream:
+                csv.writer(stream).writerows([("file", "label"), *zip(paths, labels, strict=True)])
+        elif isinstance(inputs, Rows):
+            np.savez(path, features=inputs.values[:], labels=labels)
+        else:
+            np.savez(path, images=np.stack([inputs.read(row) for row in range(len(inputs))]), labels=labels)
+
+
+def recall_training(run: Run, moved: Source | None = None) -> Plan:
     """The rows of the training data that are still there. `moved` stands in for its path."""
     stored = run.plan.take(run.rows_from(0))
-    plan, relabelled = _recall(run, stored, moved or run.record.sources[0], stored.split.held_out())
+    plan, relabelled = _recall(run, stored, moved, 0, stored.split.held_out())
     if relabelled > 1 - LEAST_FOUND_SHARE:
         raise VoltakitError(f"{relabelled:.0%} of the labels are not those that the model learned. Train again.")
     return plan
@@ -32,14 +54,19 @@ def recall_training(run: Run, moved: str | Path | None = None) -> Plan:
 
 def recall_test(run: Run) -> Plan:
     stored = run.plan.take(run.rows_from(-1))
-    plan, _ = _recall(run, stored, run.record.sources[-1], stored.split.rows(Role.TEST))
+    plan, _ = _recall(run, stored, None, len(run.record.sources) - 1, stored.split.rows(Role.TEST))
     return plan.take(plan.split.rows(Role.TEST))
 
 
-def _recall(run: Run, stored: Plan, source: str | Path, needed: Ints) -> tuple[Plan, float]:
+def _recall(run: Run, stored: Plan, moved: Source | None, index: int, needed: Ints) -> tuple[Plan, float]:
     """The rows that were found, and the share of them whose label has changed."""
+    source, label, reading = run.record.sources[index], run.record.label_column, run.record.reading
+    if moved is None and source == IN_MEMORY:
+        moved, label, reading = next(run.folder.glob(f"{KEPT_DATA}{index}.*"), run.folder / KEPT_DATA), None, AS_SAVED
+    elif moved is not None and reading.images and not Path(reading.images).is_dir():
+        reading = replace(reading, images=None)  # they have moved too, so they are sought near the table
     try:
-        dataset = load_dataset(source, label=run.record.label_column, columns=stored.columns)
+        dataset = load_dataset(source if moved is None else moved, label=label, columns=stored.columns, reading=reading)
     except VoltakitError as error:
         cause = str(error).split(". ")[0].rstrip(".")
         raise VoltakitError(f"This run's data is needed, but {cause}. If it moved, pass --data.") from error

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
-from itertools import compress
+from itertools import compress, repeat
 from typing import Any, final
 
 import numpy as np
@@ -13,17 +13,17 @@ from voltakit.runtime.outputs import Outputs
 NUMBER = "{:.9}"  # nine digits give any float32 back exactly
 
 
-def json_formatter(classes: Sequence[str]) -> Callable[[Sequence[str], Outputs], str]:
-    """A function from the inputs' names and their outputs to the lines."""
+def json_formatter(classes: Sequence[str]) -> Callable[..., str]:
+    """A function from the inputs' names and their outputs to the lines. `extras` are further fields of each."""
     quote = json.JSONEncoder().encode
     quoted = list(map(quote, classes))
     shares = ", ".join(f"{name.replace('{', '{{').replace('}', '}}')}: {NUMBER}" for name in quoted)
     template = (
         '{{"input": {}, "label": {}, "confidence": ' + NUMBER + ', "probabilities": {{' + shares + "}}, "
-        '"ood_score": ' + NUMBER + ', "is_unknown": {}, "prediction_set": [{}]}}\n'
+        '"ood_score": ' + NUMBER + ', "is_unknown": {}, "prediction_set": [{}]{}}}\n'
     )
 
-    def lines(inputs: Sequence[str], outputs: Outputs) -> str:
+    def lines(inputs: Sequence[str], outputs: Outputs, extras: Sequence[dict[str, str]] = ()) -> str:
         columns = [
             map(quote, inputs),
             [quoted[label] for label in outputs.label.tolist()],
@@ -32,6 +32,7 @@ def json_formatter(classes: Sequence[str]) -> Callable[[Sequence[str], Outputs],
             _numbers(outputs.ood_score),
             ["true" if unknown else "false" for unknown in outputs.is_unknown.tolist()],
             [", ".join(compress(quoted, members)) for members in outputs.prediction_set.tolist()],
+            [f", {quote(extra)[1:-1]}" if extra else "" for extra in extras] or repeat(""),
         ]
         return "".join(map(template.format, *columns))
 

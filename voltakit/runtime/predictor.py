@@ -35,9 +35,15 @@ class Model(ABC):
     @abstractmethod
     def _run(self, batch: NDArray[Any]) -> Outputs: ...
 
-    def __call__(self, batch: NDArray[Any]) -> Outputs:
-        """Answer uint8 RGB images, [N, H, W, 3], or for a table model numbers, [N, D]."""
+    def __call__(self, batch: Any) -> Outputs:
+        """Answer uint8 RGB images, [N, H, W, 3], or for a table model numbers, [N, D], or a table with its columns."""
         columns = self.metadata.columns
+        if not isinstance(batch, np.ndarray):
+            if columns is None or isinstance(batch, list | tuple):
+                return self(np.asarray(batch))
+            from voltakit.data.load import load_dataset
+
+            return self.answer_all(load_dataset(batch, columns=columns, labelled=False).inputs, "Answering")[1]
         if fixed := self.metadata.fixed_shape:
             wanted, fits = (
                 f"uint8 [N, {fixed[1]}, {fixed[2]}, 3]",

@@ -1,5 +1,6 @@
 """Writing files so that a reader never sees half of one."""
 
+import errno
 import os
 import tempfile
 from collections.abc import Callable, Iterator
@@ -8,6 +9,8 @@ from pathlib import Path
 
 from voltakit.errors import VoltakitError
 
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
 
 def check_replaceable(target: Path, is_ours: Callable[[Path], bool]) -> None:
     """Before long work: `target` can be written, and is new, empty, or a file that voltakit wrote."""
@@ -15,12 +18,9 @@ def check_replaceable(target: Path, is_ours: Callable[[Path], bool]) -> None:
     if target.is_dir():
         raise VoltakitError(f"{target} is a folder. Name a file.")
     if target.exists() and target.stat().st_size and not is_ours(target):
-        raise VoltakitError(f"{target} exists and voltakit did not write it. Choose another name.")
-
-
-def first_bytes(path: Path, count: int) -> bytes:
-    with path.open("rb") as stream:
-        return stream.read(count)
+        raise VoltakitError(
+            f"{target} exists, and voltakit did not write it or it was edited since. Choose another name."
+        )
 
 
 def check_writable(folder: Path) -> None:
@@ -32,15 +32,23 @@ def check_writable(folder: Path) -> None:
 @contextmanager
 def staged(target: Path) -> Iterator[Path]:
     """Yield a hidden path to write a file or folder at, which becomes `target` if the block succeeds."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-") as folder:
-        draft = Path(folder) / target.name
-        yield draft
-        # Without this, a power cut could keep the new name and lose the bytes.
-        for file in draft.iterdir() if draft.is_dir() else [draft]:
-            with file.open("rb+") as stream:
-                os.fsync(stream.fileno())
-        draft.replace(target)
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-") as folder:
+            draft = Path(folder) / target.name
+            yield draft
+            # Without this, a power cut could keep the new name and lose the bytes.
+            for file in draft.iterdir() if draft.is_dir() else [draft]:
+                with file.open("rb+") as stream:
+                    os.fsync(stream.fileno())
+            draft.replace(target)
+    except OSError as error:
+        if error.errno not in NO_ROOM:
+            raise
+        raise VoltakitError(
+            f"There is no room to write {target} ({error.strerror}). "
+            "Free some space (`voltakit cache --clear` may help) or write elsewhere."
+        ) from error
 
 
 @contextmanager

@@ -34,6 +34,9 @@ def golden_files(model: Model) -> dict[str, bytes]:
     else:
         values = _table(columns)
         rows = [{column.name: _cell(column, row[place]) for place, column in enumerate(columns)} for row in values]
+        # The first row again, spelled as people do, shows whether an app matches categories as `predict` does.
+        rows.append({column.name: _respelled(column, rows[0][column.name]) for column in columns})
+        values = np.vstack([values, values[:1]])
         content, outputs = (json.dumps(rows, indent=2) + "\n").encode(), model(values)
         names = [f"{file}:{number + 1}" for number in range(len(rows))]
     return {file: content, EXPECTED: json_formatter(model.metadata.classes)(names, outputs).encode()}
@@ -70,6 +73,15 @@ def _table(columns: Sequence[Column]) -> Floats:
     for row, filled in enumerate(np.linspace(len(columns), 0, TABLE_ROWS).round().astype(int)):
         values[row, rng.permutation(len(columns))[filled:]] = np.nan
     return values
+
+
+def _respelled(column: Column, cell: str | float | None) -> str | float | None:
+    if not isinstance(cell, str) or column.categories is None:
+        return cell
+    alike = [
+        name for name in column.categories if name.casefold().removesuffix(".0") == cell.casefold().removesuffix(".0")
+    ]
+    return f" {cell.swapcase() if len(alike) == 1 and cell.isascii() else cell} "
 
 
 def _cell(column: Column, value: float) -> str | float | None:

@@ -6,10 +6,12 @@ from itertools import product
 from pathlib import Path
 
 from voltakit.arguments import as_list, user_path
+from voltakit.data.load import Source
+from voltakit.data.reading import Reading
 from voltakit.errors import UnsuitableFileError, VoltakitError
 from voltakit.evaluation.machine import describe_machine
 from voltakit.evaluation.measuring import Settings, answer, measure_together
-from voltakit.evaluation.names import measurement_names, short_names
+from voltakit.evaluation.names import measurement_names, source_names
 from voltakit.evaluation.requirements import parse_requirement
 from voltakit.evaluation.results import BenchResult, UnmetRequirementsError
 from voltakit.evaluation.rows import HELD_OUT, OTHER_CLASSES
@@ -23,9 +25,12 @@ logger = logging.getLogger(__name__)
 def bench(
     models: str | Path | Sequence[str | Path] = (),
     *,
-    data: str | Path | None = None,
+    data: Source | None = None,
     label: str | None = None,
-    ood: str | Path | Sequence[str | Path] = (),
+    images: str | Path | None = None,
+    encoding: str | None = None,
+    header: bool = True,
+    ood: Source | Sequence[Source] = (),
     shift: str | Path | None = None,
     shift_rows: int = 200,
     providers: str | Sequence[str] = "cpu",
@@ -45,8 +50,11 @@ def bench(
     """
     if min([*batch_sizes, *threads, 1]) < 1 or not 0 < seconds <= 600:
         raise VoltakitError("Batch sizes and threads must be at least 1, and the seconds above 0 and up to 600.")
-    settings = Settings(data, label, as_list(ood), shift, shift_rows, batch_sizes, threads or [usable_cores()], seconds)
-    ood_sets = [*short_names(settings.ood), HELD_OUT, OTHER_CLASSES]
+    reading = Reading.of(images, encoding, header)
+    settings = Settings(
+        data, label, reading, as_list(ood), shift, shift_rows, batch_sizes, threads or [usable_cores()], seconds
+    )
+    ood_sets = [*source_names(settings.ood), HELD_OUT, OTHER_CLASSES]
     requirements = [parse_requirement(text, ood_sets) for text in as_list(require)]
     if report is not None:
         # Only here, as matplotlib is slow to load and a small device goes without it.

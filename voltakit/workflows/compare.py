@@ -8,7 +8,8 @@ import numpy as np
 
 from voltakit.arguments import as_list
 from voltakit.data.labels import sorted_classes
-from voltakit.data.load import SAMPLE
+from voltakit.data.load import SAMPLE, Source
+from voltakit.data.reading import Reading
 from voltakit.data.splits import Role
 from voltakit.errors import VoltakitError, check_choice
 from voltakit.evaluation.comparison import Comparison, MethodResult, Recommendation
@@ -37,10 +38,15 @@ ENTRIES = METHODS | {name: replace(METHODS[base], **changes) for name, (base, ch
 
 
 def compare(
-    data: str | Path = SAMPLE,
+    data: Source = SAMPLE,
     *,
-    test: str | Path | None = None,
+    test: Source | None = None,
     label: str | None = None,
+    ignore: str | Sequence[str] | None = None,
+    use: str | Sequence[str] | None = None,
+    images: str | Path | None = None,
+    encoding: str | None = None,
+    header: bool = True,
     ood: str | Path | Sequence[str | Path] = (),
     methods: str | Sequence[str] | Mapping[str, Method] = (),
     seeds: int = 3,
@@ -65,13 +71,14 @@ def compare(
         raise VoltakitError(f"--seeds must be from 1 to 100, not {seeds}.")
     promises = {"keep": keep, "coverage": coverage}
     entries[REFERENCE].policy().with_changes(**promises)  # refuses bad ones before any long work
-    torch_device, sources = resolve_device(device), open_sources(data, test, label, group)
+    reading = Reading.of(images, encoding, header, ignore, use)
+    torch_device, sources = resolve_device(device), open_sources(data, test, label, group, reading)
     training = sources[0]
     if shift and training.labels is not None:  # refuses a bad one before any long work
         shifted_sets(shift, training.inputs, np.zeros(len(training), int), sorted_classes(training.labels), shift_rows)
     if report:
         report = check_report_path(report)
-    unfamiliar = open_ood_sets(as_list(ood), training.label_column, training.columns)
+    unfamiliar = open_ood_sets(as_list(ood), training.label_column, training.columns, reading.for_known_columns())
     if not unfamiliar and training.unfamiliar:
         unfamiliar = {HELD_OUT: training.unfamiliar.inputs}
     embedder = None if training.columns else load_backbone(backbone, weights, crop)
@@ -90,7 +97,7 @@ def compare(
     trials, costs = Experiment(plan, embedder, torch_device, promises, ood_sets, shifted, example).run(entries, seeds)
     tests = compare_with_reference(trials, list(unfamiliar))
     comparison = Comparison(
-        data=Path(data).name or str(data),
+        data=Path(training.source).name,
         backbone=embedder.spec.title if embedder and embedder.spec else None,
         classes=plan.classes,
         test_rows=len(tested),

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from voltakit.arguments import user_path
 from voltakit.calibration.agreement import Verification
+from voltakit.data.load import Source
 from voltakit.data.photos.frames import parse_fixed_shape
 from voltakit.errors import VoltakitError
 from voltakit.evaluation.precision import MAX_DROP, PrecisionCost
@@ -41,7 +42,7 @@ def export(
     keep: float | None = None,
     coverage: float | None = None,
     per_class: bool | None = None,
-    data: str | Path | None = None,
+    data: Source | None = None,
 ) -> ExportResult:
     """Write a run as one file, with its constants fitted on what that file computes, and check the saved file.
 

@@ -1,6 +1,8 @@
 """`train`: from data to a run folder."""
 
+import logging
 import uuid
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -12,7 +14,8 @@ import numpy as np
 from voltakit.arguments import user_path
 from voltakit.calibration.evidence import read_rows
 from voltakit.calibration.policy import Policy
-from voltakit.data.load import SAMPLE
+from voltakit.data.load import SAMPLE, Source
+from voltakit.data.reading import Reading
 from voltakit.data.splits import Role
 from voltakit.errors import VoltakitError
 from voltakit.evaluation.metrics import Quality, quality
@@ -21,12 +24,17 @@ from voltakit.model.backbones import load_backbone
 from voltakit.model.devices import resolve_device
 from voltakit.model.specs import Crop
 from voltakit.run.folder import RECORD_FILE, RUNS, Record, write_run
+from voltakit.run.leaks import warn_of_leaks
 from voltakit.run.planning import make_plan, open_sources
+from voltakit.run.recall import keep_data_from_memory
 from voltakit.storage.writing import check_writable, staged_folder
 from voltakit.training.budget import BudgetSearch, Searcher
 from voltakit.training.classifiers import save_weights
 from voltakit.training.extraction import extract_my_share, fastest_engine, is_one_of_several
 from voltakit.training.heads import calibrate_heads, choose_trainers, train_heads
+from voltakit.wording import class_counts
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -44,10 +52,15 @@ class TrainResult:
 
 
 def train(
-    data: str | Path = SAMPLE,
+    data: Source = SAMPLE,
     *,
-    test: str | Path | None = None,
+    test: Source | None = None,
     label: str | None = None,
+    ignore: str | Sequence[str] | None = None,
+    use: str | Sequence[str] | None = None,
+    images: str | Path | None = None,
+    encoding: str | None = None,
+    header: bool = True,
     method: str = "volta",
     backbone: str | None = None,
     weights: str | Path | None = None,
@@ -78,7 +91,7 @@ def train(
         raise VoltakitError(f"{folder} already exists, and a run never overwrites anything. Choose another --out.")
     check_writable(folder)
 
-    sources = open_sources(data, test, label, group)
+    sources = open_sources(data, test, label, group, reading := Reading.of(images, encoding, header, ignore, use))
     is_table, load = bool(sources[0].columns), partial(load_backbone, weights=weights, crop=crop)
     if is_one_of_several() and (is_table or budget_ms is not None):
         raise VoltakitError("Under torchrun only the extraction for one backbone is shared. Run this in one process.")
@@ -90,6 +103,9 @@ def train(
     if engine is not None and is_one_of_several():
         extract_my_share(sources, engine)
     plan = make_plan(sources, engine, seed)
+    counts = dict(zip(plan.classes, np.bincount(plan.labels, minlength=len(plan.classes)).tolist(), strict=True))
+    logger.info("%d classes: %s.", len(counts), class_counts(counts))
+    warn_of_leaks(plan)
     if budget_ms is not None:
         search = Searcher(plan, load, chosen.build, chosen.policy(**changes), torch_device).search(budget_ms, backbone)
         plan = plan.with_features(fastest_engine(embedder := load(search.chosen.backbone), torch_device))
@@ -117,10 +133,12 @@ def train(
         backbone=embedder.spec if embedder else None,
         shapes=[trainer.shape for trainer in trainers],
         test=None if measured is None else asdict(measured),
+        reading=reading.for_known_columns(),
         precision="fp32" if search is None else search.chosen.precision,
     )
     with staged_folder(folder, last=RECORD_FILE) as draft:
         save_weights(embedder, heads, draft)
+        keep_data_from_memory(sources, draft)
         write_run(draft, record, plan, predictions)
     return TrainResult(
         run=folder,
