@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from voltakit.data.load import load_inputs
 from voltakit.data.photos.decode import decode_image
 from voltakit.errors import UnreadableImageError
 
@@ -35,12 +36,12 @@ def assert_close(pixels, expected):
     assert np.abs(pixels.astype(int) - expected).mean() < 5
 
 
-def png_header(width, height):
+def png_header(width, height, depth=8, colour=0, rows=b""):
     def chunk(content):
         return struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
 
-    size = struct.pack(">IIBBBBB", width, height, 8, 0, 0, 0, 0)
-    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR" + size) + chunk(b"IDAT")
+    size = struct.pack(">IIBBBBB", width, height, depth, colour, 0, 0, 0)
+    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR" + size) + chunk(b"IDAT" + rows)
 
 
 @pytest.mark.parametrize("suffix", ["png", "bmp", "tiff", "webp", "ppm"])
@@ -87,6 +88,11 @@ def test_damaged_exif_does_not_lose_the_photo(tmp_path):
         ("png", "u2", 65535),
         ("tiff", "u2", 65535),
         ("pgm", "u2", 65535),
+        ("png", "u2", 1023),
+        ("png", "u2", 4095),
+        ("pgm", "u2", 4095),
+        ("tiff", ">u2", 4095),
+        ("tiff", "u2", 16383),
         ("tiff", "i4", 65535),
         ("tiff", "f4", 1),
     ],
@@ -95,6 +101,33 @@ def test_deep_grey_keeps_256_levels(tmp_path, suffix, dtype, white):
     ramp = np.arange(256)[None]
     Image.fromarray((ramp * white / 255).astype(dtype)).save(path := tmp_path / f"a.{suffix}")
     np.testing.assert_array_equal(decode_image(path), np.dstack([ramp] * 3))
+
+
+def test_12_bit_colour_keeps_256_levels(tmp_path):
+    levels = (NOISE.astype(int) * 16 + 7).astype(">u2")
+    rows = zlib.compress(b"".join(b"\0" + row.tobytes() for row in levels))
+    (path := tmp_path / "a.png").write_bytes(png_header(40, 24, depth=16, colour=2, rows=rows))
+    np.testing.assert_array_equal(decode_image(path), NOISE)
+
+
+def test_a_dim_photo_stays_dim_where_its_depth_can_be_told(tmp_path):
+    ramp = np.arange(1, 41, dtype=np.uint16)[None]
+    Image.fromarray(ramp * 257).save(tmp_path / "widened.png")
+    Image.fromarray(ramp * 16).save(tmp_path / "stated.tiff", tiffinfo={281: 4095})
+    (tmp_path / "stated.pgm").write_bytes(b"P5 40 1 4095 " + (ramp * 16 + 8).astype(">u2").tobytes())
+    Image.fromarray(ramp * 32).save(tmp_path / "a-third-of-12-bits.png")
+    for path in tmp_path.iterdir():
+        np.testing.assert_array_equal(decode_image(path)[..., 0], ramp * (2 if "third" in path.name else 1))
+
+
+def test_a_set_whose_photos_seem_to_differ_in_depth_is_reported(tmp_path, caplog):
+    for name, peak in {"a": 4000, "b": 3000, "dark": 900}.items():
+        Image.fromarray(np.array([[1, peak]], np.uint16)).save(tmp_path / f"{name}.png")
+    [photos] = load_inputs([tmp_path], None)
+    for row in range(3):
+        assert not caplog.text
+        photos.read(row)
+    assert "dark.png has 10" in caplog.text
 
 
 @pytest.mark.parametrize(("mode", "suffix"), [("P", "png"), ("P", "gif"), ("CMYK", "jpg"), ("CMYK", "tiff")])

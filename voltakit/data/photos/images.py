@@ -1,16 +1,20 @@
-"""The two kinds of image collection: files on disk, and an array in memory."""
+"""The kinds of image collection: files on disk, an array, and several collections as one."""
 
+import logging
 from collections.abc import Sequence
+from copy import copy
 from typing import Self, final
 
 import numpy as np
 
 from voltakit.arrays import Digests, Ints, Pixels
 from voltakit.data.dataset import Images
-from voltakit.data.digests import digest_arrays
+from voltakit.data.digests import DIGEST_TYPE, digest_arrays
 from voltakit.data.photos.decode import decode_image
 from voltakit.data.photos.file_digests import digest_files
 from voltakit.storage.spool import Stored, pieces
+
+logger = logging.getLogger(__name__)
 
 
 @final
@@ -19,12 +23,13 @@ class ImageFiles(Images):
         """`origin` is the folder or table that the files belong to. Their digests are remembered under it."""
         self.paths = paths
         self._origin = origin
+        self._example_by_depth: dict[int, str] = {}
 
     def __len__(self) -> int:
         return len(self.paths)
 
     def read(self, index: int, min_side: int | None = None) -> Pixels:
-        return decode_image(self.paths[index], min_side)
+        return decode_image(self.paths[index], min_side, on_guess=lambda bits: self._note_depth(bits, index))
 
     def name(self, index: int) -> str:
         return self.paths[index]
@@ -33,7 +38,19 @@ class ImageFiles(Images):
         return digest_files(self.paths, self._origin)
 
     def take(self, indices: Ints) -> Self:
-        return type(self)([self.paths[index] for index in indices], self._origin)
+        subset = copy(self)
+        subset.paths = [self.paths[index] for index in indices]
+        return subset
+
+    def _note_depth(self, bits: int, index: int) -> None:
+        is_new = bits not in self._example_by_depth
+        self._example_by_depth.setdefault(bits, self.paths[index])
+        if is_new and len(self._example_by_depth) == 2:
+            logger.warning(
+                "These 16-bit files do not say how many bits they use, and by their brightest pixels %s. "
+                "If one camera took both, the darker is now too bright: convert the set to 8 bits with one scale.",
+                " and ".join(f"{path} has {depth}" for depth, path in list(self._example_by_depth.items())),
+            )
 
 
 @final
@@ -61,3 +78,34 @@ class ImageArray(Images):
 
     def take(self, indices: Ints) -> Self:
         return type(self)(self._pixels, self._origin, self._places[indices])
+
+
+@final
+class JoinedImages(Images):
+    """Collections one after another. With `shown_as`, names give the first path as the second."""
+
+    def __init__(self, members: Sequence[Images], shown_as: tuple[str, str] = ("", "")) -> None:
+        self._members, self._shown_as = members, shown_as
+        self._member = np.repeat(np.arange(len(members)), [len(member) for member in members])
+        self._places = np.concatenate([np.arange(len(member)) for member in members])
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def read(self, index: int, min_side: int | None = None) -> Pixels:
+        return self._members[int(self._member[index])].read(int(self._places[index]), min_side)
+
+    def name(self, index: int) -> str:
+        return self._members[int(self._member[index])].name(int(self._places[index])).replace(*self._shown_as, 1)
+
+    def digests(self) -> Digests:
+        digests = np.empty(len(self), DIGEST_TYPE)
+        for number, member in enumerate(self._members):
+            rows = np.flatnonzero(self._member == number)
+            digests[rows] = member.take(self._places[rows]).digests()
+        return digests
+
+    def take(self, indices: Ints) -> Self:
+        subset = copy(self)
+        subset._member, subset._places = self._member[indices], self._places[indices]
+        return subset
