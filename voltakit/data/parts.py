@@ -14,6 +14,7 @@ _PART_OF_WORD = {
     **dict.fromkeys(("pred", "predict", "prediction", "inference", "unlabeled", "unlabelled"), UNLABELLED),
 }
 _FILLERS = PHOTO_WORDS | {"set", "data", "dataset", "split", "part", "folder", "dir", "file", "sample", "jpg", "jpeg"}
+_QUALIFIERS = {"public", "private", "final", "full", "stage", "stg", "a", "b", "c", "v"}  # `testA`, `train_v2`
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+")
 _RUN_TOGETHER = re.compile(rf"({'|'.join(_PART_OF_WORD)})({'|'.join(sorted(_FILLERS))})?s?")
 
@@ -56,8 +57,8 @@ def parts_among(names: Iterable[str]) -> dict[str, str]:
 def is_container(name: str) -> bool:
     """Whether a folder's name says only that it holds photos, as `images` and `data_part_2` do."""
     words = words_of(name)
-    return bool(words) and not _telling(words)
+    return bool(words) and all(word.removesuffix("s") in _FILLERS for word in words)
 
 
 def _telling(words: Iterable[str]) -> tuple[str, ...]:
-    return tuple(word for word in words if word.removesuffix("s") not in _FILLERS)
+    return tuple(word for word in words if word.removesuffix("s") not in _FILLERS | _QUALIFIERS)

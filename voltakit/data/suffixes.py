@@ -8,10 +8,12 @@ UNSUPPORTED_PHOTO_SUFFIXES = frozenset(
     {".cr2", ".cr3", ".nef", ".arw", ".dng", ".raf", ".orf", ".rw2", ".jxl", ".jp2", ".psd", ".dcm"}
 )
 ARCHIVE_SUFFIXES = frozenset({".npz", ".mat"})
+ZIP_SUFFIX = ".zip"
 PARQUET_SUFFIXES = frozenset({".parquet", ".pq"})
 WORKBOOK_SUFFIXES = frozenset({".xlsx", ".xlsm", ".xls", ".ods"})
 _TEXT_SUFFIXES = frozenset({".csv", ".tsv", ".tab", ".txt", ".data", ".dat", ".arff", ".jsonl", ".ndjson"})
 TABLE_SUFFIXES = PARQUET_SUFFIXES | WORKBOOK_SUFFIXES | _TEXT_SUFFIXES | {f"{text}.gz" for text in _TEXT_SUFFIXES}
+DATA_SUFFIXES = (TABLE_SUFFIXES | ARCHIVE_SUFFIXES) - {".txt"}  # in a folder, where a .txt is a licence or a note
 
 
 def suffix_of(path: str) -> str:

@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import takewhile
 
+from voltakit.data.parts import is_container, parts_among
+
 MOST_VERSIONS = 50  # a name shared more widely belongs to a series of different photos
 MOST_NUMBERED = 3  # likewise for `NAME (1)`, which is also how files are renamed in bulk
 CHANGE = (
@@ -19,7 +21,7 @@ SUFFIX = re.compile(
 AUGMENTOR = re.compile(r".*?_original_(.+)\.\w+_[0-9a-f-]{36}")
 NUMBERED = re.compile(r"(.+?) ?\(\d+\)")
 DEFAULT_NAME = re.compile(r"(?:download|images?|img|photo|picture|unnamed|untitled|frame|file|)(?: ?\(\d+\)|-\d+-)?")
-NOT_A_CLASS = {"", "train", "training", "val", "valid", "validation", "test", "testing", "images", "output"}
+NOT_A_CLASS = {"", "output"}  # Augmentor writes into the second
 
 
 def original_names(paths: Sequence[str]) -> list[str]:
@@ -28,7 +30,9 @@ def original_names(paths: Sequence[str]) -> list[str]:
     folders = {folder: folder.split("/") for folder in {folder for folder, _, _ in places}}
     root = len(list(takewhile(lambda parts: len(set(parts)) == 1, zip(*folders.values(), strict=False))))
     # Versions may lie in different splits, but the same name in another class is another photo.
-    classes = {f: next((p for p in parts[root:][::-1] if p not in NOT_A_CLASS), "") for f, parts in folders.items()}
+    names = {name for parts in folders.values() for name in parts[root:]}
+    no_class = NOT_A_CLASS | parts_among(names).keys() | set(filter(is_container, names))
+    classes = {f: next((p for p in parts[root:][::-1] if p not in no_class), "") for f, parts in folders.items()}
     stems = [stem if ":" not in ending else "" for stem, _, ending in (name.rpartition(".") for _, _, name in places)]
     families = defaultdict[tuple[str, str], list[int]](list)
     for row, stem in enumerate(stems):

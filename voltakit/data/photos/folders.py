@@ -4,6 +4,7 @@ import logging
 import os
 import unicodedata
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from voltakit.data.dataset import Dataset
 from voltakit.data.labels import check_classes
+from voltakit.data.parts import UNLABELLED, is_container, part_named, parts_among, split_name
 from voltakit.data.photos.images import ImageFiles
 from voltakit.data.suffixes import IMAGE_SUFFIXES, UNSUPPORTED_PHOTO_SUFFIXES, suffix_of
 from voltakit.errors import VoltakitError
@@ -18,11 +20,6 @@ from voltakit.wording import counted, listing
 
 logger = logging.getLogger(__name__)
 
-_PARTS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 _JUNK_FOLDERS = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 _TINY_IMAGENET_LABELS = "val_annotations.txt"
 
@@ -32,59 +29,60 @@ class _Found(NamedTuple):
     folders: tuple[str, ...]  # those between the root and the file
 
 
-def find_images(root: Path) -> list[str]:
-    """Every image under `root`, in an order that is the same on every machine."""
-    return [image.path for image in _scan(root)]
+class Contents(NamedTuple):
+    images: list[_Found]
+    others: list[_Found]
 
 
-def read_folder(root: Path, *, labelled: bool) -> Dataset:
-    found = _with_tiny_imagenet_classes(_without_wrappers(_scan(root)))
-    parts = None
-    if _is_split(found):
-        found = _inside_parts(found, root)
-        parts = np.array([_PARTS[image.folders[0].casefold()] for image in found])
-    images = ImageFiles([image.path for image in found], str(root))
-    if not labelled:
-        return Dataset(str(root), images, parts=parts)
-
-    names = _class_names(found, depth=0 if parts is None else 1)
-    labels = np.array(names)
-    unlabelled = [image.path for image, name in zip(found, names, strict=True) if not name]
-    if len(unlabelled) == len(found):
-        raise VoltakitError(
-            f"The images in {root} are not in class folders. Put each class in a folder of its own, "
-            "or give a table of image paths and labels."
-        )
-    if unlabelled:
-        relative = [os.path.relpath(path, root) for path in unlabelled]
-        logger.warning("Left out %s with no class folder: %s.", counted(len(relative), "image"), listing(relative, 3))
-    classes = sorted(set(names) - {""})
-    check_classes(classes, str(root))
-    if len(classes) == 1 and parts is None and len({image.folders[1:2] for image in found} - {()}) > 1:
-        logger.warning("Every image is of class %r. If its subfolders are the classes, give that folder.", classes[0])
-    return Dataset(str(root), images, labels, parts=parts).take(np.flatnonzero(labels != ""))
+def is_visible(name: str) -> bool:
+    return not name.startswith(".") and name not in _JUNK_FOLDERS
 
 
-def _scan(root: Path) -> list[_Found]:
-    found, not_read = [], []
+def scan(root: Path) -> Contents:
+    """Every file under `root`, in an order that is the same on every machine."""
+    contents = Contents([], [])
     for file in _walk(str(root), (), frozenset()):
-        suffix = suffix_of(file.path)
-        if suffix in IMAGE_SUFFIXES:
-            found.append(file)
-        elif suffix in UNSUPPORTED_PHOTO_SUFFIXES:
-            not_read.append(Path(file.path).name)
-    if not_read:
+        (contents.images if suffix_of(file.path) in IMAGE_SUFFIXES else contents.others).append(file)
+    if not_read := [Path(path).name for path, _ in contents.others if suffix_of(path) in UNSUPPORTED_PHOTO_SUFFIXES]:
         logger.warning(
             "Left out %s in formats that are not read: %s. Convert them to JPEG to use them.",
             counted(len(not_read), "photo"),
             listing(not_read, 3),
         )
-    if not found:
+    return contents
+
+
+def class_folders(contents: Contents) -> set[str]:
+    """The names that `read_folder` would take as classes."""
+    return set(_arrange(contents.images).labels) - {""}
+
+
+def read_folder(root: Path, contents: Contents, *, labelled: bool) -> Dataset:
+    found, names, parts = _arrange(contents.images)
+    dataset = Dataset(str(root), ImageFiles([image.path for image in found], str(root)))
+    is_kept = np.ones(len(found), bool)
+    if parts is not None:
+        dataset = replace(dataset, parts=np.array(parts))
+        is_kept = np.isin(parts, ("train", "val", "test"))
+        if not is_kept.all():
+            outside = counted(int((~is_kept).sum()), "image")
+            logger.warning("Left out %s of %s outside its train, val and test folders.", outside, root)
+    if not labelled:
+        return dataset.take(np.flatnonzero(is_kept))
+
+    labels = np.array(names)
+    classes = sorted(set(names) - {""})
+    if not classes:
         raise VoltakitError(
-            f"{root} holds no images. Give a folder of JPEG, PNG, WebP, TIFF, BMP, GIF or HEIC files, "
-            "or the path of a table."
+            f"The images in {root} are not in class folders. Put each class in a folder of its own, "
+            "or give a table of image paths and labels."
         )
-    return found
+    if loose := [os.path.relpath(found[row].path, root) for row in np.flatnonzero(is_kept & (labels == ""))]:
+        logger.warning("Left out %s with no class folder: %s.", counted(len(loose), "image"), listing(loose, 3))
+    check_classes(classes, str(root))
+    if len(classes) == 1 and parts is None and len({image.folders[1:2] for image in found} - {()}) > 1:
+        logger.warning("Every image is of class %r. If its subfolders are the classes, give that folder.", classes[0])
+    return replace(dataset, labels=labels).take(np.flatnonzero(labels != ""))
 
 
 def _walk(folder: str, folders: tuple[str, ...], ancestors: frozenset[str]) -> Iterator[_Found]:
@@ -92,7 +90,7 @@ def _walk(folder: str, folders: tuple[str, ...], ancestors: frozenset[str]) -> I
     if real in ancestors:  # a link back up the tree
         return
     with os.scandir(folder) as entries:
-        visible = [entry for entry in entries if entry.name[0] != "." and entry.name not in _JUNK_FOLDERS]
+        visible = [entry for entry in entries if is_visible(entry.name)]
     for entry in sorted(visible, key=lambda entry: _composed(entry.name)):
         if entry.is_dir():
             yield from _walk(entry.path, (*folders, _composed(entry.name)), ancestors | {real})
@@ -100,12 +98,35 @@ def _walk(folder: str, folders: tuple[str, ...], ancestors: frozenset[str]) -> I
             yield _Found(entry.path, folders)
 
 
+class _Layout(NamedTuple):
+    images: list[_Found]
+    labels: list[str]  # "" outside any class folder
+    parts: list[str] | None  # "" outside any part
+
+
+def _arrange(found: list[_Found]) -> _Layout:
+    found = _with_tiny_imagenet_classes(_without_wrappers(found))
+    folders = {image.folders for image in found}
+    parts = _parts(folders)
+    if not parts:
+        return _Layout(found, [image.folders[0] if image.folders else "" for image in found], None)
+    classes: dict[tuple[str, ...], str] = {}
+    known: set[str] = set()
+    for top in sorted(parts, key=lambda top: parts[top] != "train"):
+        if parts[top] != UNLABELLED:
+            classes |= _classes_in_part({path for path in folders if path[:1] == (top,)}, known)
+            known = set(classes.values())
+    labels = [classes.get(image.folders, "") for image in found]
+    return _Layout(found, labels, [parts.get(image.folders[0], "") if image.folders else "" for image in found])
+
+
 def _without_wrappers(found: list[_Found]) -> list[_Found]:
-    """Step into a lone folder that holds train, val or test, as unzipping often leaves one."""
-    if len({image.folders[:1] for image in found}) == 1:
-        inner = [_Found(image.path, image.folders[1:]) for image in found]
-        if _is_split(inner):
-            return inner
+    """Step into lone folders that hold train, val or test, as unzipping often leaves them."""
+    folders, depth = {image.folders for image in found}, 0
+    while len(tops := {path[0] for path in folders if path}) == 1 and not part_named(*tops):
+        folders, depth = {path[1:] for path in folders}, depth + 1
+        if _parts(folders):
+            return [_Found(image.path, image.folders[depth:]) for image in found]
     return found
 
 
@@ -126,24 +147,38 @@ def _with_tiny_imagenet_classes(found: list[_Found]) -> list[_Found]:
     ]
 
 
-def _is_split(found: list[_Found]) -> bool:
-    """Whether the top folders are parts. A class may be called "train" too, as one among vehicles."""
-    tops = {image.folders[0].casefold() for image in found if image.folders}
-    parts_with_classes = {_PARTS.get(image.folders[0].casefold()) for image in found if len(image.folders) > 1} - {None}
-    return bool(tops) and (tops <= _PARTS.keys() or len(parts_with_classes) > 1)
+def _parts(folders: set[tuple[str, ...]]) -> dict[str, str]:
+    """The part of each top folder, if they are parts. A class may be called "train" too, as one among vehicles."""
+    inside: dict[str, set[str]] = {path[0]: set() for path in folders if path}
+    for path in folders:
+        if len(path) > 1:
+            inside[path[0]].add(path[1])
+    parts = parts_among(inside)
+    # Whatever else their names say, folders that hold the same classes as the train part are parts.
+    mentioned = {top: part for top in inside if (part := split_name(top)[0])}
+    for train in (top for top, part in mentioned.items() if part == "train" and len(inside[top]) > 1):
+        alike = {top: part for top, part in mentioned.items() if inside[top] & inside[train]}
+        if len(alike) > 1 or inside.keys() <= {*parts, train}:
+            parts |= alike
+    if set(parts.values()) <= {UNLABELLED}:
+        return {}
+    with_classes = {part for top, part in parts.items() if inside[top]}
+    if len(with_classes) > 1 or all(top in parts or is_container(top) for top in inside):
+        return parts
+    # Beside a train part of several classes and a flat test part, further folders are extras.
+    has_classes = any(part == "train" and len(inside[top]) > 1 for top, part in parts.items())
+    return parts if has_classes and len(set(parts.values())) > 1 else {}
 
 
-def _inside_parts(found: list[_Found], root: Path) -> list[_Found]:
-    inside = [image for image in found if image.folders and image.folders[0].casefold() in _PARTS]
-    if len(inside) < len(found):
-        outside = counted(len(found) - len(inside), "image")
-        logger.warning("Left out %s of %s outside its train, val and test folders.", outside, root)
-    return inside
-
-
-def _class_names(found: list[_Found], depth: int) -> list[str]:
-    """The name of each image's folder at `depth`, or "" where it lies higher up."""
-    return [image.folders[depth] if len(image.folders) > depth else "" for image in found]
+def _classes_in_part(folders: set[tuple[str, ...]], known: set[str]) -> dict[tuple[str, ...], str]:
+    """Each folder's class, below any lone folders that only repeat the part, as in `seg_train/seg_train`."""
+    depth = 1
+    while len(names := {path[depth] for path in folders if len(path) > depth}) == 1 and not names & known:
+        below = {path[depth + 1] for path in folders if len(path) > depth + 1}
+        if not (split_name(*names)[0] or is_container(*names) or len(below) > 1):
+            break
+        depth += 1
+    return {path: path[depth] for path in folders if len(path) > depth}
 
 
 def _composed(name: str) -> str:
