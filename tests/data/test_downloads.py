@@ -177,7 +177,7 @@ def test_a_table_among_unrelated_pictures_stays_a_table_after_a_bounded_look(tmp
     assert 10 <= len(opened) < 20
 
 
-@pytest.mark.parametrize("classes", [["a", "b", "c"], ["x", "y", "z"]])
+@pytest.mark.parametrize("classes", [["a", "b", "c"], ["x", "y", "z"], ["0", "1", "2"]])
 def test_one_hot_lists_give_classes_and_report_other_rows(tmp_path, caplog, classes):
     for first, part in ((0, "train"), (100, "valid")):
         make(tmp_path / part, (f"{n}.jpg" for n in range(62)), first)

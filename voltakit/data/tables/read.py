@@ -9,6 +9,7 @@ from voltakit.arrays import Names
 from voltakit.data.dataset import Column, Dataset, Images, Rows
 from voltakit.data.labels import check_classes, refuse_continuous, unify_numbers
 from voltakit.data.photos.listed import listed_photos
+from voltakit.data.photos.one_hot import read_one_hot
 from voltakit.data.reading import Reading
 from voltakit.data.tables.cells import MISSING, is_numeric
 from voltakit.data.tables.columns import match_rows
@@ -46,6 +47,9 @@ def read_table(
                 str(sheet.path), _inputs(sheet, columns, reading, ignored | set(guessed if len(guessed) == 1 else []))
             )
 
+        has_label = bool(_label_candidates(sheet, columns))
+        if label is None and columns is None and (photos := read_one_hot(sheet, group, reading, has_label=has_label)):
+            return photos
         label_place = _guess_label(sheet, columns, reading) if label is None else sheet.require(label, "--label")
         group_place = None if group is None else sheet.require(group, "--group")
         if group_place == label_place:
