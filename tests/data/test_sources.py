@@ -225,7 +225,7 @@ def test_a_full_disk_is_not_blamed_on_the_input(tmp_path, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     (table := tmp_path / "a.csv").write_text("size,label\n1,a\n2,b\n")
-    monkeypatch.setattr("tempfile.mkdtemp", full)
+    monkeypatch.setattr("voltakit.data.tables.read.open_sheet", full)
     with pytest.raises(VoltakitError, match="Free some disk space") as refusal:
         load_dataset(table)
     assert "permissions" not in str(refusal.value)

@@ -21,6 +21,7 @@ from voltakit.arrays import Digests, Ints, Names, Pixels
 from voltakit.data.dataset import Dataset, Images
 from voltakit.data.digests import DIGEST_BYTES, DIGEST_TYPE
 from voltakit.data.from_arrays import with_labels
+from voltakit.data.parts import PHOTO_WORDS
 from voltakit.data.photos.decode import decode_image
 from voltakit.data.reading import Reading
 from voltakit.errors import VoltakitError
@@ -125,7 +126,7 @@ def _open(database: duckdb.DuckDBPyConnection, path: Path) -> duckdb.DuckDBPyRel
 
 
 def _photo_bytes(table: duckdb.DuckDBPyRelation, path: Path, reading: Reading) -> str | None:
-    """SQL for the one column of photos."""
+    """SQL for the one column of photos. One called `image` goes before masks and thumbnails."""
     found = {}
     for name, kind in zip(table.columns, table.types, strict=True):
         is_struct = kind.id == "struct" and ("bytes", "BLOB") in [(key, str(of)) for key, of in kind.children]
@@ -134,6 +135,7 @@ def _photo_bytes(table: duckdb.DuckDBPyRelation, path: Path, reading: Reading) -
             first = table.project(f"{content} AS photo").filter("photo IS NOT NULL").limit(_ROWS_AT_ONCE).fetchall()
             if any(_PHOTO_START.match(photo) for (photo,) in first):
                 found[name] = content
+    found = {name: content for name, content in found.items() if name.lower() in PHOTO_WORDS} or found
     if len(found) > 1:
         raise VoltakitError(f"{path} holds photos in {listing(list(found))}. Leave out all but one with --ignore.")
     return next(iter(found.values()), None)
