@@ -42,6 +42,7 @@ LEFT_OUT = [
     ("a", 5000 + RNG.integers(1, 5, COUNT).cumsum()),
     ("a", np.concatenate([700 + STEPS[::2], 700 + STEPS[1::2]])),
     ("a", [f"{1001 + step:,}.0" for step in STEPS]),
+    ("a", np.concatenate([70 + STEPS[:60], 900_000 + STEPS[60:]])),
     ("Invoice No.", RNG.integers(100_000, 999_999, COUNT)),
     ("S.No", RNG.permutation(COUNT)),
     ("a", RNG.integers(10**15, 10**16, COUNT)),
@@ -63,6 +64,11 @@ KEPT = [
     ("time", RNG.integers(30_000, 50_000, COUNT)),
     ("a", RNG.integers(10**9, 2 * 10**9, COUNT)),
     ("revenue", RNG.integers(15 * 10**8, 16 * 10**8, COUNT)),
+    ("drive", ["2 Wheel Drive", "4 Wheel Drive", "Tracks"]),
+    ("red_blood_cell", RNG.integers(4_000_000, 6_000_000, COUNT)),
+    ("savings_account", RNG.integers(0, 90_000, COUNT)),
+    ("updated_price", RNG.integers(30_000, 50_000, COUNT)),
+    ("Reynolds number", RNG.integers(2000, 12_000, COUNT)),
     ("days_since_update", RNG.integers(0, 900, COUNT)),
 ]
 

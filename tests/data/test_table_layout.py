@@ -54,6 +54,11 @@ def test_numbers_may_be_names(path, header):
     assert_clean(read(save(path, [header, *ROWS]), header[2]))
 
 
+def test_the_names_of_a_model_s_columns_make_a_header(path):
+    columns = (Column("410"), Column("400.5"))
+    assert len(read(save(path, [["400.5", "410"], *(row[:2] for row in ROWS)]), columns=columns)) == COUNT
+
+
 def test_the_names_of_pandas_may_stand_over_nothing_but_numbers(path):
     assert len(read(save(path, [[0, 1, 2], *HEADLESS["only numbers"][0]]), "2")) == COUNT
 

@@ -34,6 +34,8 @@ def stored(dataset):
         ("{} km/h", "km/h", 1),
         ("{} m2", "m2", 1),
         ("{} years", "year", 1),
+        ("{} sq ft", "sq ft", 1),
+        ("CHF {}", "chf", 1),
         ("£{}", "£", 1),
         ("{} %", "%", 100),
     ],
@@ -61,7 +63,9 @@ def test_one_cell_in_another_unit_is_missing_and_reported(path, caplog):
     np.testing.assert_array_equal(read(path, columns=trained.columns).inputs.values, trained.inputs.values)
 
 
-@pytest.mark.parametrize("cells", [["6 months", "1 year", "2 years"], ["1st", "2nd", "3rd"], ["1A", "2A", "1B"]])
+@pytest.mark.parametrize(
+    "cells", [["6 months", "1 year", "2 years"], ["1st", "2nd", "3rd"], ["1A", "2A", "1B"], ["1", "3a", "4a"]]
+)
 def test_a_few_numbered_words_are_categories(path, cells):
     assert set(read(save_with(path, "a", cells)).columns[0].categories) == set(cells)
 

@@ -30,7 +30,8 @@ _DAY = "|".join(
 )
 _DATE = rf"([a-z]+, )?({_DAY})([t ,]+{_TIME})?|{_TIME}"
 
-_WITH_UNIT = r"^\s*([-+−]?[.,]?\d(?:[\d.,\pZ’]*\d)?)\pZ*((?:[\pL°℃℉][\pL°²³/]{0,11}|[\pL/]{0,8}m[23])\.?)\s*$"
+_WITH_UNIT = r"^\s*([-+−]?[.,]?\d(?:[\d.,\pZ’]*\d)?)\pZ*((?:[\pL°℃℉][\pL²³/]*(?:\.? \pL+)?|[\pL/]*m[23])\.?)\s*$"
+_CURRENCY_FIRST = r"^\s*(USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|BRL|ZAR|Rs|kr)\.?\s*(.*)"
 
 # `unit_of` gives a currency sign, a percent sign, or the word after a number in lower case and the singular.
 # `bare` drops currency signs, makes digits and minus ASCII, and writes spaces and apostrophes as "_".
@@ -46,8 +47,9 @@ CREATE MACRO bare(cell) AS regexp_replace(regexp_replace(regexp_replace(
 CREATE MACRO decimal_of(digits) AS try_cast(replace(replace(regexp_extract(digits,
     '^[-+]?([1-9]\d{{0,2}}(,\d\d)*([,_]\d{{3}})+|\d*)(\.\d*)?([eE][-+]?\d+)?$'),
     ',', ''), '_', '') AS DOUBLE);
-CREATE MACRO unit_word(cell) AS regexp_extract(cell, '{_WITH_UNIT}', 2);
-CREATE MACRO without_unit(cell) AS regexp_extract(cell, '{_WITH_UNIT}', 1);
+CREATE MACRO unit_last(cell) AS regexp_replace(cell, '{_CURRENCY_FIRST}', '\2 \1');
+CREATE MACRO unit_word(cell) AS regexp_extract(unit_last(cell), '{_WITH_UNIT}', 2);
+CREATE MACRO without_unit(cell) AS regexp_extract(unit_last(cell), '{_WITH_UNIT}', 1);
 CREATE MACRO unit_of(cell) AS coalesce(
     nullif(regexp_extract(cell, '^[^\pL]*?(\p{{Sc}}|%)[^\pL]*$', 1), ''),
     regexp_replace(lower(unit_word(cell)), '^(\pL\pL+)s$|\.$', '\1'));

@@ -22,12 +22,13 @@ _SERIAL_NAME = re.compile(
 _NUMBERED_NAME = re.compile(rf".* ({_SERIAL_WORDS})|order|invoice|ticket|account|customer|patient|subject|item")
 _MEASURE_NAME = re.compile(
     r"(.* )?(age|year|size|length|width|height|depth|area|volume|weight|mass|price|cost|amount|income|salary|revenue"
-    r"|balance|population|count|score|dose|temp|temperature|pressure|speed|distance|duration|frequency|bytes)s?( .*)?"
+    r"|balance|population|count|score|dose|temp|temperature|pressure|speed|distance|duration|frequency|bytes"
+    r"|elapsed|latency|total|sales|spent)s?( .*)?"
 )
-_CODE_NAME = re.compile(
-    r"(.* )?(zip|zipcode|post ?code|postal|plz|pin ?code|cep|fips|code|sku"
-    r"|(account|acct|acc)( ?(no|nr|num|number|id))?)"
+_POSTCODE_NAME = re.compile(
+    r"(.* )?((zip|post|postal|pin) ?code|zip|postal|code postal|plz|postleitzahl|cep|fips)( 5)?"
 )
+_CODE_NAME = re.compile(r"(.* )?(code|sku|(account|acct|acc)( ?(no|nr|num|number|id))?)")
 _YEAR = 365.25 * 86400
 _FLOAT32_WHOLE = 2**24  # past this, float32 merges neighbouring whole numbers
 
@@ -37,11 +38,13 @@ def is_timestamp(words: str, values: Floats) -> bool:
     if not len(known) or re.search(r"time ?stamp", words):
         return bool(len(known))
     low, high = known.min(), known.max()
+    if _MEASURE_NAME.fullmatch(words) and not re.search(r"(?<! to) (date|at)$", words):
+        return False
     is_dated = bool(_DATE_NAME.fullmatch(words))
     is_timed = is_dated or bool(_TIME_NAME.fullmatch(words))
     if is_dated and 10_000 <= low <= high <= 80_000:  # a spreadsheet's days since 1900
         return True
-    if not is_timed and (_MEASURE_NAME.fullmatch(words) or _CODE_NAME.fullmatch(words) or len(known) < FEWEST_VALUES):
+    if not is_timed and (_CODE_NAME.fullmatch(words) or len(known) < FEWEST_VALUES):
         return False
     return _is_calendar(known, is_timed) or any(_is_unix(known, scale, is_timed) for scale in (1, 1e3, 1e6, 1e9))
 
@@ -64,8 +67,8 @@ def is_serial(words: str, values: Floats) -> bool:
     # Measurements that lie this close together would repeat, even in a table that is sorted by them.
     expected_repeats = len(known) ** 2 / 2 / (np.ptp(known) + 1)
     if is_named:
-        return bool(_SERIAL_NAME.fullmatch(words) or expected_repeats > 1 or _have_one_length(known))
-    return bool((steps == 1).all() or expected_repeats > 10 * (repeats + 1))
+        return bool(_SERIAL_NAME.fullmatch(words) or expected_repeats > 3 * (repeats + 1) or _have_one_length(known))
+    return bool((not repeats and (abs(steps) == 1).mean() >= 0.5) or expected_repeats > 10 * (repeats + 1))
 
 
 def is_code(sheet: Sheet, place: int, words: str, values: Floats) -> bool:
@@ -73,7 +76,9 @@ def is_code(sheet: Sheet, place: int, words: str, values: Floats) -> bool:
     known = values[~np.isnan(values)]
     if not len(known) or not _are_whole(known) or known.min() < 0 or _MEASURE_NAME.fullmatch(words):
         return False
-    if _CODE_NAME.fullmatch(words):
+    if _POSTCODE_NAME.fullmatch(words):
+        return True
+    if _CODE_NAME.fullmatch(words) and (_have_one_length(known) or len(np.unique(known)) <= len(known) / 5):
         return True
     if known.min() >= _FLOAT32_WHOLE and _have_one_length(known) and (known % 100).any():
         distinct = np.unique(known)
@@ -86,7 +91,7 @@ def is_code(sheet: Sheet, place: int, words: str, values: Floats) -> bool:
 def _is_unix(known: Floats, scale: float, is_named: bool) -> bool:
     low, high = known.min() / scale, known.max() / scale
     if is_named:
-        return bool(1e8 <= low <= high <= 4.2e9)
+        return bool(low >= 1e8 and 9e8 <= high <= 4.2e9)
     return bool(1e9 <= low <= high <= 2.2e9 and high - low < 15 * _YEAR and len(np.unique(known)) > len(known) / 5)
 
 

@@ -57,7 +57,8 @@ def load_rows(database: duckdb.DuckDBPyConnection, rows: Iterable[Sequence[str]]
 
 
 def _with_empty_lines_held(block: str) -> str:
-    return re.sub(r"\n(?=\n)", f"\n{EMPTY_LINE}", f"\n{block}")[1:] if "\n\n" in f"\n{block}" else block
+    block = re.sub(r"\n\n+", lambda lines: EMPTY_LINE.join(lines[0]), block)
+    return EMPTY_LINE + block if block.startswith("\n") else block
 
 
 def _sniff(database: duckdb.DuckDBPyConnection, copy: Path, start: str) -> _Dialect:

@@ -1,14 +1,14 @@
 """Opening a table of any format as a `Sheet`, and ending cleanly when the disk is full or the user interrupts."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import duckdb
 
-from voltakit.data.dataset import IN_MEMORY
+from voltakit.data.dataset import IN_MEMORY, Column
 from voltakit.data.limits import MAX_COLUMNS
 from voltakit.data.reading import AS_SAVED, Reading
 from voltakit.data.suffixes import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES
@@ -26,8 +26,13 @@ from voltakit.errors import VoltakitError
 
 
 @contextmanager
-def open_sheet(source: object, reading: Reading = AS_SAVED, *, fill_merged: bool = True) -> Iterator[Sheet]:
-    """`source` is the `Path` of a file, a pandas, Polars or Arrow table, or a dict of columns."""
+def open_sheet(source: object, reading: Reading = AS_SAVED, columns: Sequence[Column] | None = None) -> Iterator[Sheet]:
+    """`source` is the `Path` of a file, a pandas, Polars or Arrow table, or a dict of columns.
+
+    `columns` are those of the model that it is read for.
+    """
+    # A model of format 1 took the cells under a merged one as missing, and its run knows its rows by their values.
+    fill_merged = not columns or any(each != Column(each.name, each.categories) for each in columns)
     path = source if isinstance(source, Path) else Path(IN_MEMORY)
     with _open_database(path) as database:
         names = (
@@ -35,7 +40,7 @@ def open_sheet(source: object, reading: Reading = AS_SAVED, *, fill_merged: bool
         )
         sheet = Sheet(database, path, names or [])
         if names is None:
-            take_header(sheet, reading.header or format_of(path) == ".arff")
+            take_header(sheet, reading.header or format_of(path) == ".arff", [each.name for each in columns or ()])
         if not len(sheet):
             raise VoltakitError(
                 f"{path} has no rows. It needs a line of column names and the data below it, or else --no-header."

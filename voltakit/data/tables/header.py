@@ -16,13 +16,13 @@ logger = logging.getLogger(__name__)
 _SEARCHED_ROWS = 100
 
 
-def take_header(sheet: Sheet, has_header: bool) -> None:
-    """Name the columns. Rows are then numbered from the line below the header, empty ones included."""
-    sheet.drop(
-        sheet.rows_where(
-            " AND ".join(rf"regexp_full_match({sheet.text(place)}, '[\s\pZ\pC]*')" for place in range(sheet.width))
-        )
-    )
+def take_header(sheet: Sheet, has_header: bool, expected: Sequence[str]) -> None:
+    """Name the columns, and number the rows from the line below, empty ones included.
+
+    A line with all the `expected` names is a header, however much it looks like a row.
+    """
+    blank = (rf"regexp_full_match({sheet.text(place)}, '[\s\pZ\pC]*')" for place in range(sheet.width))
+    sheet.drop(sheet.rows_where(" AND ".join(blank)))
     top = [[cell for cell in row if cell is not None] for row in sheet.query(f"FROM cells LIMIT {_SEARCHED_ROWS}")]
     if not top:
         return
@@ -33,6 +33,8 @@ def take_header(sheet: Sheet, has_header: bool) -> None:
         raise VoltakitError(f"{sheet.path} cannot be split into columns. {SPLITTING_CURE}")
     if has_header:
         _take_names(sheet, top[above], above)
+        if len(sheet) and not (expected and set(expected) <= set(sheet.header)):
+            _check_header(sheet)
     else:
         sheet.name_columns([f"column_{place + 1}" for place in range(len(top[above]))])
         sheet.drop(np.arange(above))
@@ -65,7 +67,10 @@ def _take_names(sheet: Sheet, names: list[str], row: int) -> None:
     sheet.drop(np.arange(row + 1))
     repeats = " AND ".join(f"c{place} = {literal(name)}" for place, name in enumerate(names[:20]))
     sheet.drop(sheet.rows_where(repeats))
-    if len(sheet) and _is_header_a_row(sheet):
+
+
+def _check_header(sheet: Sheet) -> None:
+    if _is_header_a_row(sheet):
         raise VoltakitError(
             f"{sheet.path} seems to have no header: its first line ({listing(sheet.header, 4)}) looks like the rows "
             "below it. Pass --no-header, or add a line that names the columns in words."
@@ -87,8 +92,9 @@ def _is_header_a_row(sheet: Sheet) -> bool:
 
 
 def _counts_up(names: list[str]) -> bool:
-    """Whether they are the names that pandas and others give: 0, 1, 2 and so on."""
-    return any(names == [str(start + place) for place in range(len(names))] for start in (0, 1))
+    """Whether they are the names that pandas and others give: 0, 1, 2 and so on, or years."""
+    starts = (0, 1, *(int(name) for name in names[:1] if len(name) == 4 and name.isdecimal()))
+    return any(names == [str(start + place) for place in range(len(names))] for start in starts)
 
 
 def _name_recurs(sheet: Sheet, place: int) -> bool:

@@ -23,7 +23,7 @@ _UNMISTAKABLE = re.compile(
             r"\d{4}([- ]\d{4}){3}",  # a payment card
             r"[A-Z]{2}\d\d( ?[A-Z\d]{4}){3,7}( ?[A-Z\d]{1,3})?",  # an IBAN
             r"(?![1-9]\d{0,2}(\.\d{3}){3}$)\d{1,3}(\.\d{1,3}){3}(?<=.{9})",  # an IP address
-            rf"(?i:(.*, )?\d+\w?,? (\S+ ){{1,3}}({_STREETS})\b.*)",
+            rf"(?i:(.*, )?\d+\w?,? (?!wheel)(\S+ ){{1,3}}({_STREETS})\b.*)",
             r"(?i:.*(stra(ss|ß)e|str\.|weg|gasse|platz|straat|gatan) \d+.*|(\d+,? )?(rue|calle|rua) \D+.*)",
         ]
     )
@@ -33,9 +33,9 @@ _FULL_NAME = r"[^\W\d_a-z][^\W\d_]*(([-'’]|[., ]+(\w{2,3} )?)[^\W\d_a-z][^\W\d
 # A column's name in lower-case words, what its cells must look like, and how many different ones it must have.
 _BY_NAME = [
     (
-        r"(.* )?((tele|cell|mobile)?(phone|fone?)|tel|mobile?|cell|fax|contact|whatsapp|msisdn)"
+        r"(.* )?(\w*(phone|fon[eo]?)|tel|mobile?|(?<!blood )(?<!red )(?<!white )cell|fax|contact|whatsapp|msisdn)"
         r"( (no|nr|num|number|\d))?",
-        r"\D{0,2}(\d[-. ()/]*){7,15}",
+        r"(?!\d*\.\d*$)\D{0,2}(\d[-. ()/]*){7,15}",
         1,
     ),
     (r"(.* )?(ssn|social security|passport|national id|nhs|(credit )?card (no|num|number))( .*)?", r"(\D*\d){6}.*", 1),

@@ -37,9 +37,7 @@ def read_table(
     reading: Reading,
 ) -> Dataset:
     """`source` is the `Path` of a file, a pandas, Polars or Arrow table, or a dict of columns."""
-    # A model of format 1 took the cells under a merged one as missing, and its run knows its rows by their values.
-    is_format_1 = columns is not None and all(each == Column(each.name, each.categories) for each in columns)
-    with open_sheet(source, reading, fill_merged=not is_format_1) as sheet:
+    with open_sheet(source, reading, columns) as sheet:
         if not labelled:
             ignored = {sheet.find(name) for name in (label, group) if name is not None}
             guessed = _label_candidates(sheet, columns) if label is None else []

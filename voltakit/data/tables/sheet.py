@@ -48,7 +48,8 @@ class Sheet:
         return self.database.execute(statement).fetchall()
 
     def rows_where(self, condition: str) -> Ints:
-        return np.flatnonzero(self.fetch(f"coalesce({condition}, false)"))
+        found = self.database.execute(f"SELECT rowid AS v FROM cells WHERE {condition}").fetchnumpy()["v"]
+        return np.searchsorted(self._row_ids, found).astype(np.int64)
 
     def is_text(self, place: int) -> bool:
         return self._types[place] == "varchar"

@@ -32,18 +32,17 @@ def find_unit(sheet: Sheet, place: int) -> str | None:
     if main is None or main.cells <= _STRAY_SHARE * cells or len(usages) > _MOST_UNITS:
         return None
     is_word = main.unit[0].isalpha()
-    if is_word and main.distinct < 2:  # the "5more" of 2, 4, 5more
+    are_few = sum(usage.distinct for usage in usages) <= _MOST_CATEGORIES
+    if is_word and (main.distinct < 2 or (are_few and len(usages) > 1)):  # such as 2, 4, 5more
         return None
     if foreign := _foreign(usages, main.unit):
-        if is_word and sum(usage.distinct for usage in usages) <= _MOST_CATEGORIES:
-            return None
         raise VoltakitError(
             f"Column {sheet.header[place]!r} of {sheet.path} mixes units, as in {main.example!r} and "
             f"{foreign.example!r}. Write it in one unit, or leave it out with --ignore."
         )
     if is_word:
         bare = next(
-            (f", {usage.example!r} too" for usage in usages if not usage.unit and not needs_unit(main.unit)), ""
+            (f", {usage.example!r} too" for usage in usages if _fits(usage.unit, main.unit) and not usage.unit), ""
         )
         report = logger.warning if bare else logger.info
         report("Reading column %r as numbers in the unit of %r%s.", sheet.header[place], main.example, bare)
