@@ -16,7 +16,7 @@ from voltakit.data.photos.folders import is_visible
 from voltakit.data.suffixes import DATA_SUFFIXES, suffix_of
 from voltakit.errors import VoltakitError
 from voltakit.storage.cache import cache_folder, explaining_cache_errors
-from voltakit.wording import first_line, listing
+from voltakit.wording import counted, first_line, listing
 
 logger = logging.getLogger(__name__)
 
@@ -60,8 +60,8 @@ def _members(archive: zipfile.ZipFile, path: Path) -> _Members:
     most_bytes = min(MAX_ZIP_BYTES, max(_HARMLESS_BYTES, MAX_ZIP_GROWTH * path.stat().st_size))
     if len(files) > MAX_ZIP_FILES or size > most_bytes:
         raise VoltakitError(
-            f"{path} unpacks to {len(files):,} files and {size / 1e6:,.0f} MB, and its limits are {MAX_ZIP_FILES:,} "
-            f"and {most_bytes / 1e6:,.0f} MB. If you trust it, unpack it and give the folder."
+            f"{path} unpacks to {counted(len(files), 'file')} and {size / 1e6:,.0f} MB, and its limits are "
+            f"{MAX_ZIP_FILES:,} files and {most_bytes / 1e6:,.0f} MB. If you trust it, unpack it and give the folder."
         )
     members = {}
     for member in files:
