@@ -93,7 +93,7 @@ def export_theirs(case: Case, path: Path, images: np.ndarray) -> None:
 def calibrate(case: Case, theirs: Path, wrapped: Path, images: np.ndarray, labels: np.ndarray) -> bool:
     np.savez(data := wrapped.with_suffix(".npz"), images=images, labels=labels)
     habits = {name: getattr(case, name) for name in ("crop", "interpolation", "mean", "std")}
-    result = voltakit.calibrate(theirs, data, out=wrapped, classes=ImageNetInfo().label_names(), **habits)
+    result = voltakit.calibrate(theirs, data, out=wrapped, classes=ImageNetInfo().label_names(), bgr=False, **habits)
 
     # At this size neither side resizes, so both models see the same pixels.
     side = round(SIDE / (case.crop or 1))

@@ -85,6 +85,39 @@ def branching():
     ]
 
 
+def assembled(nodes, inputs, outputs, arrays=None, opset=18, **entries):
+    """`inputs` and `outputs` give each name's type and shape, or the type of a ZipMap's keys."""
+
+    def value(name, kind):
+        if isinstance(kind, tuple):
+            return helper.make_tensor_value_info(name, *kind)
+        pairs = helper.make_map_type_proto(kind, helper.make_tensor_type_proto(TensorProto.FLOAT, []))
+        return helper.make_value_info(name, helper.make_sequence_type_proto(pairs))
+
+    ends = ([value(*each) for each in side.items()] for side in (inputs, outputs))
+    constants = [numpy_helper.from_array(np.asarray(array), name) for name, array in (arrays or {}).items()]
+    sets = [helper.make_opsetid("ai.onnx.ml", 1), *([helper.make_opsetid("", opset)] if opset else [])]
+    model = helper.make_model(helper.make_graph(nodes, "graph", *ends, constants), opset_imports=sets, ir_version=8)
+    helper.set_model_props(model, entries)
+    return model
+
+
+def ml_node(operator, inputs, outputs, **attributes):
+    return node(operator, inputs, outputs, domain="ai.onnx.ml", **attributes)
+
+
+def light_meter(shape, size=None, zipped=(), **entries):
+    """Says the second class where the mean of its input is over 0.7."""
+    size = size or int(np.prod(shape[1:]))
+    nodes = [node("Flatten", ["x"], ["flat"]), node("Gemm", ["flat", "matrix", "bias"], ["y"])]
+    arrays = {"matrix": np.float32(np.outer(np.ones(size), [-20, 20]) / size), "bias": np.float32([14, -14])}
+    outputs = {"y": (TensorProto.FLOAT, ["N", 2])}
+    if zipped:
+        nodes += [node("Softmax", ["y"], ["p"]), ml_node("ZipMap", ["p"], ["z"], classlabels_strings=zipped)]
+        outputs = {"z": TensorProto.STRING}
+    return assembled(nodes, {"x": (TensorProto.FLOAT, shape)}, outputs, arrays, **entries)
+
+
 def quantise(source, target, kind, batches):
     """By plain ONNX Runtime: `kind` is dynamic, QDQ or QOperator."""
     from onnxruntime import quantization

@@ -20,7 +20,8 @@ from voltakit.data.load import load_dataset
 from voltakit.data.splits import WITH_DISTANCES, Role, split_rows
 from voltakit.foreign.classes import name_classes, near_chance, warn_of_mix_ups
 from voltakit.foreign.head import WrappedHead
-from voltakit.foreign.options import WrapOptions
+from voltakit.foreign.options import Choices, WrapOptions
+from voltakit.foreign.stated import Stated
 from voltakit.foreign.taps import Tapped
 from voltakit.model.preprocessing import Preprocessing
 from voltakit.model.specs import InputSpec
@@ -189,7 +190,7 @@ def test_no_file_is_left_near_chance_or_with_changed_labels(folder, tmp_path, mo
 
     monkeypatch.setattr(Tapped, "tap", misread)
     with pytest.raises(VoltakitError, match="changed the model's label"):
-        attempt()
+        attempt(mean=MEAN, std=STD, bgr=False, crop=1)
     assert not list((tmp_path / "out").iterdir())
 
 
@@ -236,7 +237,8 @@ def test_preprocessing_matches_pillow(spec, crop, box):
     image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (10, 14, 3), np.uint8)).resize((168, 120))
     wanted = image.crop(box).resize((spec.width, spec.height), Image.Resampling.BILINEAR)
     wanted = np.array(wanted.convert("L"))[..., None] if spec.channels == 1 else np.array(wanted)[..., ::-1]
-    spec = WrapOptions(0, 1 / 255, crop=crop, bgr=True).completing(spec)
+    choices = Choices(spec, WrapOptions(0, 1 / 255, crop=crop, bgr=True), Stated())
+    spec = choices.spec(choices.default)
     found = Preprocessing(spec)(torch.tensor(np.array(image))[None])
     assert list(found.shape) == spec.shape(1)
     np.testing.assert_allclose(found[0].float() if spec.channels_last else found[0].permute(1, 2, 0), wanted, atol=1.5)

@@ -9,32 +9,42 @@ import voltakit
 from voltakit.cli import options
 from voltakit.cli.messages import suggest
 from voltakit.errors import VoltakitError
+from voltakit.wording import listing
 
 if TYPE_CHECKING:
     from voltakit.workflows.calibrate import CalibrateResult
 
-NAMED_CROPS = {"none": None, "centre": 1.0}
-NORMALISATION = "of pixels from 0 to 1: one number or three, as in 0.5,0.5,0.5. Default: ImageNet's."
+NAMED_CROPS = {"none": None, "centre": 1.0, "auto": "auto"}
+NORMALISATION = "of pixels from 0 to 1: one number or three, as in 0.5,0.5,0.5. Default: found by trial."
 
 
 def calibrate(
-    model: Annotated[Path, Argument(help="Your ONNX image classifier, or a voltakit ONNX file to fit again.")],
+    model: Annotated[
+        Path, Argument(help="Your ONNX classifier of images or table rows, or a voltakit ONNX file to fit again.")
+    ],
     data: Annotated[str, Argument(help="Labelled data that the model was not trained on.")],
     out: Annotated[Path, Option(help="The file to write.")],
     classes: Annotated[
-        str | None, Option(help="Its classes in order: a file, or a,b,c. Default: the sorted folder names.")
+        str | None, Option(help="Its classes in order: a file, or a,b,c. Default: the model's, or the data's sorted.")
     ] = None,
     mean: Annotated[str | None, Option(help=f"The mean {NORMALISATION}")] = None,
     std: Annotated[str | None, Option(help=f"The deviation {NORMALISATION}")] = None,
     size: Annotated[str | None, Option(help="224 or HxW, where the graph leaves it open.")] = None,
     crop: Annotated[
         str, Option(help="The share of the central square to keep, such as 224/256; none resizes the whole image.")
-    ] = "1",
+    ] = "auto",
     interpolation: Annotated[Literal["bilinear", "bicubic"], Option(help="How images are resized.")] = "bilinear",
-    bgr: Annotated[bool, Option("--bgr", help="The model takes blue first, as from OpenCV.")] = False,
+    bgr: Annotated[
+        bool | None, Option("--bgr/--rgb", help="Whether the model takes blue first. Default: found by trial.")
+    ] = None,
     output: Annotated[str | None, Option(help="The output with the class scores, if it has several.")] = None,
     label: options.Label = None,
     group: options.Group = None,
+    ignore: Annotated[list[str] | None, Option(help="A column that the model does not take. May be repeated.")] = None,
+    use: Annotated[list[str] | None, Option(help="Repeat it to name all the model's columns, in its order.")] = None,
+    images: options.Images = None,
+    encoding: options.Encoding = None,
+    header: options.Header = True,
     keep: Annotated[float | None, Option(help=f"{options.KEEP} Default: the file's, or 0.95.")] = None,
     coverage: Annotated[float | None, Option(help=f"{options.COVERAGE} Default: the file's, or 0.9.")] = None,
     per_class: Annotated[bool | None, Option(help=options.PER_CLASS)] = None,
@@ -83,11 +93,14 @@ def _figures(result: "CalibrateResult") -> Iterator[list[str]]:
 def _facts(result: "CalibrateResult") -> Iterator[list[str]]:
     metadata, rows = result.metadata, result.rows
     if not result.refitted and (about := metadata.backbone):
-        ending = "logits" if about["ending"] == "logits" else f"{about['ending']}, which was taken off"
-        yield ["Your model", f"ends in {ending}"]
+        taken_off = "" if about["ending"] in ("logits", "probabilities") else ", which was taken off"
+        yield ["Your model", f"ends in {about['ending']}{taken_off}"]
+        if about["licence"] != "unknown":
+            yield ["Licence", listing([about["licence"]])]
         yield ["Before", "its probabilities at face value, with no unknown"]
         layer = f"the layer before the classifier ({about['embedding']:,} features), and the logits"
-        yield ["Unknown score", layer if about["embedding"] else "the logits, as no layer before the classifier shows"]
+        score = layer if about["embedding"] else "the logits, as no layer before the classifier shows"
+        yield ["Unknown score", "the row's distance from the calibration rows" if metadata.columns else score]
     if metadata.calibration["guarantee"] == "exact":
         uses = [f"{rows[use]:,} rows for the {use}" for use in ("distance", "temperature", "thresholds") if rows[use]]
         yield ["Fitted on", ", ".join(uses)]

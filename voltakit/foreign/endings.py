@@ -1,9 +1,12 @@
-"""Finding a classifier's logits, and the layer before them, from how its graph ends."""
+"""Finding a classifier's logits, the layer before them and its class names, from how its graph ends."""
 
-from typing import final
+from collections.abc import Sequence
+from typing import Any, final
 
+import numpy as np
 import onnx
-from onnx import helper
+from numpy.typing import NDArray
+from onnx import helper, numpy_helper
 
 # These change the type or shape of a tensor, but not what it means.
 CARRIERS = {"Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "QuantizeLinear", "DequantizeLinear"}
@@ -15,6 +18,51 @@ LINEAR_LAYERS = {
     *("QGemm", "QLinearMatMul", "QLinearConv", "MatMulInteger", "ConvInteger"),
     *("MatMulIntegerToFloat", "DynamicQuantizeMatMul", "MatMulNBits"),
 }
+
+
+def unzip(graph: onnx.GraphProto) -> None:
+    """Make each ZipMap, which pairs the scores with class names, pass the scores on as they are."""
+    for node in graph.node:
+        if node.op_type == "ZipMap":
+            node.CopyFrom(helper.make_node("Cast", node.input, node.output, to=onnx.TensorProto.FLOAT))
+            for value in (*graph.output, *graph.value_info):
+                if value.type.sequence_type.elem_type.HasField("map_type") or value.type.HasField("map_type"):
+                    value.type.CopyFrom(helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, [None, None]))
+
+
+def unzipped(scores: Any, labels: Sequence[str | int]) -> NDArray[Any]:
+    """An output of scores as an array, whether or not it came from a ZipMap."""
+    return np.array([[row[name] for name in labels] for row in scores] if isinstance(scores, list) else scores)
+
+
+def class_labels(graph: onnx.GraphProto) -> tuple[str | int, ...]:
+    """The classes in the order of the scores, as a ZipMap lists them or as the label output is picked from."""
+    for node in graph.node:
+        if node.op_type == "ZipMap":
+            return _listed(node)
+    return label_output(graph)[1]
+
+
+def label_output(graph: onnx.GraphProto) -> tuple[str | None, tuple[str | int, ...]]:
+    """The output that names each row's class, if there is one, and the classes that it picks from."""
+    makers = {name: node for node in graph.node for name in node.output}
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    for value in graph.output:
+        if value.type.tensor_type.elem_type not in (onnx.TensorProto.STRING, onnx.TensorProto.INT64):
+            continue
+        node = makers.get(value.name)
+        while node is not None and node.op_type in CARRIERS:
+            node = makers.get(node.input[0])
+        if node is not None and node.op_type in ("ArrayFeatureExtractor", "Gather") and node.input[0] in constants:
+            return value.name, tuple(numpy_helper.to_array(constants[node.input[0]]).ravel().tolist())
+        if node is not None and (listed := _listed(node)):
+            return value.name, listed
+    return None, ()
+
+
+def _listed(node: onnx.NodeProto) -> tuple[str | int, ...]:
+    lists = [each for each in node.attribute if each.name.startswith("classlabels_")]
+    return tuple(name for each in lists for name in (*each.ints, *(t.decode(errors="replace") for t in each.strings)))
 
 
 @final

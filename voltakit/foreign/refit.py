@@ -14,7 +14,7 @@ from voltakit.data.splits import CONSTANTS_ONLY, Role
 from voltakit.errors import VoltakitError
 from voltakit.foreign.classes import near_chance
 from voltakit.foreign.graph import load_graph
-from voltakit.foreign.job import Job, plan_rows
+from voltakit.foreign.job import Job, plan_rows, without_unanswerable
 from voltakit.run.folder import find_origin
 from voltakit.run.seen import find_seen, fingerprints_of_run, has_role
 from voltakit.runtime.fingerprints import Fingerprints, FittedOn
@@ -23,6 +23,8 @@ from voltakit.targets.onnx.parts import ExportedFile
 from voltakit.targets.registry import open_model
 
 logger = logging.getLogger(__name__)
+
+LEAST_ACCURACY = 2 / 3  # of a model that is near chance
 
 
 def refit(path: Path, old: Metadata, dataset: Dataset, changes: dict[str, Any], seed: int) -> Job:
@@ -44,9 +46,13 @@ def refit(path: Path, old: Metadata, dataset: Dataset, changes: dict[str, Any], 
     plan = plan_rows(
         dataset.take(np.flatnonzero(~seen.by_weights)), old.classes, file.lowered.engine, seed, CONSTANTS_ONLY
     )
+    plan = without_unanswerable(plan, file.lowered.read) if old.columns else plan
     evidence = plan.evidence([file.lowered.read])
-    if poor := near_chance(evidence.readout.logits.argmax(1), evidence.labels):
-        logger.warning("%s. Check the labels, or train again on this data.", poor)  # nothing else can be wrong here
+    if poor := near_chance(answers := evidence.readout.logits.argmax(1), evidence.labels):
+        # Where one class fills the data, a model that is nearly always right is near chance too.
+        if (answers == evidence.labels).mean() < LEAST_ACCURACY:
+            raise VoltakitError(f"{poor}, so no file was written. Check the labels, or train again on this data.")
+        logger.warning("%s. Check the labels, or train again on this data.", poor)
 
     held, weights = plan.digests[plan.split.held_out()], old.fitted_on.weights
     if weights is None and run is not None:

@@ -70,4 +70,6 @@ class Preprocessing(nn.Module):
         if spec.dtype == "uint8":
             planes = planes.round().clamp(0, 255)
         planes = planes.to(getattr(torch, spec.dtype)).unflatten(2, (spec.height, spec.width))
+        if spec.axes < 4:
+            return planes.flatten(1, 5 - spec.axes)
         return planes.permute(0, 2, 3, 1) if spec.channels_last else planes

@@ -24,9 +24,12 @@ class InputSpec:
     channels_last: bool = False
     dtype: str = "float32"
     batch: int | None = None  # where its graph fixes one
+    axes: int = 4  # 3 for grey with no channel axis, and 2 for all its pixels in one row
 
     def shape(self, rows: int) -> list[int]:
         sides = [self.height, self.width]
+        if self.axes < 4:
+            return [rows, *sides] if self.axes == 3 else [rows, self.height * self.width]
         return [rows, *sides, self.channels] if self.channels_last else [rows, self.channels, *sides]
 
     def facts(self) -> PreprocessingFacts:

@@ -3,18 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from voltakit.arguments import user_path
 from voltakit.calibration.agreement import Verification
 from voltakit.calibration.policy import Policy
+from voltakit.data.load import Source
+from voltakit.data.reading import Reading
 from voltakit.data.splits import Role
 from voltakit.errors import VoltakitError
 from voltakit.evaluation.metrics import Quality, quality
 from voltakit.foreign.classes import name_classes
+from voltakit.foreign.graph import load_graph, read_stated
 from voltakit.foreign.job import Job, open_rows
 from voltakit.foreign.options import WrapOptions
 from voltakit.foreign.refit import refit
+from voltakit.foreign.tables.columns import open_table
+from voltakit.foreign.tables.inputs import read_inputs, takes_rows
 from voltakit.runtime.metadata import Metadata
 from voltakit.ship import ship
 from voltakit.storage.writing import staged
@@ -42,19 +47,24 @@ class CalibrateResult:
 
 def calibrate(
     model: "str | Path | nn.Module",
-    data: str | Path,
+    data: Source,
     *,
     out: str | Path,
     classes: str | Path | Sequence[str] | None = None,
     mean: float | Sequence[float] | None = None,
     std: float | Sequence[float] | None = None,
     size: int | tuple[int, int] | None = None,
-    crop: float | None = 1.0,
+    crop: float | Literal["auto"] | None = "auto",
     interpolation: str = "bilinear",
-    bgr: bool = False,
+    bgr: bool | None = None,
     output: str | None = None,
     label: str | None = None,
     group: str | None = None,
+    ignore: str | Sequence[str] | None = None,
+    use: str | Sequence[str] | None = None,
+    images: str | Path | None = None,
+    encoding: str | None = None,
+    header: bool = True,
     keep: float | None = None,
     coverage: float | None = None,
     per_class: bool | None = None,
@@ -62,10 +72,11 @@ def calibrate(
 ) -> CalibrateResult:
     """Write `model` to `out`, calibrated on labelled `data` that it was not trained on.
 
-    `model` is an ONNX image classifier, a voltakit ONNX file, or a torch module that takes float
-    [N, 3, *size]; for a module, an `out` that ends in .pt is TorchScript. The options from `classes` to
-    `output` describe a model to wrap; `crop=None` resizes the whole image. `keep`, `coverage` and
-    `per_class` default to a voltakit file's own, and otherwise to 0.95, 0.9 and False.
+    `model` is an ONNX classifier of images or table rows, a voltakit ONNX file, or a torch module that takes
+    float [N, 3, *size]; for a module, an `out` that ends in .pt is TorchScript. The options from `classes` to
+    `output` describe a model to wrap, and what they leave open is read from its file or found by trial;
+    `crop=None` resizes the whole image. `ignore` and `use` choose a table model's columns. `keep`, `coverage`
+    and `per_class` default to a voltakit file's own, and otherwise to 0.95, 0.9 and False.
     """
     path, out = user_path(model) if isinstance(model, str | Path) else None, user_path(out)
     target, options = _target(path, out), WrapOptions(mean, std, size, crop, interpolation, bgr, output)
@@ -74,19 +85,51 @@ def calibrate(
     if seed < 0:
         raise VoltakitError(f"--seed must be 0 or more, not {seed}.")
 
+    reading = Reading.of(images, encoding, header, ignore, use)
+
     if path is not None and (stored := target.stored_metadata(path)):
-        if classes is not None or options != WrapOptions():
-            raise VoltakitError(f"{path} holds its classes and preprocessing already. Leave those options out.")
+        if classes is not None or options != WrapOptions() or ignore or use:
+            raise VoltakitError(
+                f"{path} holds its classes, columns and preprocessing already. Leave those options out."
+            )
         old = Metadata.from_json(stored, path)
-        dataset = open_rows(data, label or old.label_column, group, old.columns)
+        dataset = open_rows(data, label or old.label_column, group, old.columns, reading)
         return _write(refit(path, old, dataset, changes, seed), target, out, refitted=True)
 
-    dataset = open_rows(data, label, group, None)
-    from voltakit.foreign.wrap import model_of_file, model_of_module, wrap  # only wrapping needs torch
-
-    theirs = model_of_file(path, options) if path else model_of_module(model, options, target.takes_graphs)
-    job = wrap(theirs, dataset, name_classes(classes, dataset, max(2, theirs.logits)), policy, seed)
+    job = _wrapping(path or model, data, classes, options, label, group, reading, policy, seed, target.takes_graphs)
     return _write(job, target, out, refitted=False)
+
+
+def _wrapping(
+    model: object,
+    data: Source,
+    classes: str | Path | Sequence[str] | None,
+    options: WrapOptions,
+    label: str | None,
+    group: str | None,
+    reading: Reading,
+    policy: Policy,
+    seed: int,
+    as_graph: bool,
+) -> Job:
+    """Only this needs torch, which is loaded once the data has been read."""
+    if isinstance(model, Path) and takes_rows((graph := load_graph(model)).graph):
+        table = open_table(data, read_inputs(graph.graph), read_stated(graph).columns, label, group, reading)
+        if table is not None:
+            if options != WrapOptions(output=options.output):
+                raise VoltakitError("The model takes a table. Leave out the options that describe photos.")
+            from voltakit.foreign.tables.wrap import wrap_table
+
+            return wrap_table(model, graph, table, classes, options.output, policy, seed)
+
+    dataset = open_rows(data, label, group, None, reading)
+    from voltakit.foreign.wrap import model_of_file, model_of_module, wrap
+
+    theirs = (
+        model_of_file(model, graph, options) if isinstance(model, Path) else model_of_module(model, options, as_graph)
+    )
+    names = name_classes(classes, dataset, max(2, theirs.logits), theirs.choices.stated.classes)
+    return wrap(theirs, dataset, names, policy, seed)
 
 
 def _target(source: Path | None, out: Path) -> Target:

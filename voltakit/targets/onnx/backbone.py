@@ -7,9 +7,11 @@ from typing import final
 
 import numpy as np
 import torch
+from onnxruntime import InferenceSession
 
 from voltakit.data.dataset import Images, Inputs
 from voltakit.model.backbones import Backbone
+from voltakit.model.head import Head
 from voltakit.model.preprocessing import EXAMPLE_PHOTOS
 from voltakit.progress import progress_bar
 from voltakit.runtime.batches import readable
@@ -64,6 +66,22 @@ class GraphBackbone(torch.nn.Module):
 
     def forward(self, image: torch.Tensor) -> torch.Tensor:
         return torch.from_numpy(self.session.run(["features"], {"image": image.numpy()})[0])
+
+
+@final
+class GraphHead(Head):
+    """A table model that comes as ONNX: its graph from `features` to `scores`, and a module that reads both."""
+
+    def __init__(self, graph: bytes, session: InferenceSession, reader: torch.nn.Module, width: int) -> None:
+        super().__init__()
+        self.graph, self.session, self.reader, self.width = graph, session, reader, width
+
+    def scores(self, features: torch.Tensor) -> torch.Tensor:
+        return torch.from_numpy(self.session.run(["scores"], {"features": features.numpy()})[0])
+
+    def forward(self, features: torch.Tensor) -> dict[str, torch.Tensor]:
+        named: dict[str, torch.Tensor] = self.reader(features, self.scores(features))
+        return named
 
 
 def _trace(backbone: Backbone, half: bool) -> bytes:

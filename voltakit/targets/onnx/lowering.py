@@ -15,7 +15,7 @@ from voltakit.model.classifier import Classifier
 from voltakit.model.decision import Decision, tensors
 from voltakit.model.head import Head
 from voltakit.runtime.contract import CONTRACT
-from voltakit.targets.onnx.backbone import GraphBackbone, backbone_graph
+from voltakit.targets.onnx.backbone import GraphBackbone, GraphHead, backbone_graph
 from voltakit.targets.onnx.convert import to_onnx
 from voltakit.targets.onnx.parts import lowered_parts
 from voltakit.targets.onnx.rewrite import chain
@@ -45,6 +45,15 @@ def _head_and_decision(head: Head, policy: Policy) -> tuple[bytes, bytes]:
     readout = head.read(features.numpy())
     inputs = tensors(readout) | tensors(Constants.neutral(readout, policy))
     return (
-        to_onnx(head, {"features": features}, {"features": batch}).SerializeToString(),
+        _head_graph(head, features).SerializeToString(),
         to_onnx(Decision(policy), inputs, dict.fromkeys(CONTRACT.readout, batch)).SerializeToString(),
     )
+
+
+def _head_graph(head: Head, features: torch.Tensor) -> onnx.ModelProto:
+    if not isinstance(head, GraphHead):
+        return to_onnx(head, {"features": features}, {"features": {0: "batch"}})
+    inputs = {"features": features, "scores": head.scores(features)}
+    reader = to_onnx(head.reader, inputs, {name: {0: "batch"} for name in inputs})
+    outputs = [value.name for value in reader.graph.output]
+    return chain({"wrapped": onnx.load_from_string(head.graph), "reader": reader}, outputs)
