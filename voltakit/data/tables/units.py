@@ -1,6 +1,7 @@
 """The unit that a column's numbers are written in: a word such as kg, a currency sign, or a percent sign."""
 
 import logging
+import unicodedata
 from dataclasses import dataclass
 
 from voltakit.data.tables.cells import SURVEYED_CELLS
@@ -31,7 +32,7 @@ def find_unit(sheet: Sheet, place: int) -> str | None:
     main = next((usage for usage in usages if usage.unit), None)
     if main is None or main.cells <= _STRAY_SHARE * cells or len(usages) > _MOST_UNITS:
         return None
-    is_word = main.unit[0].isalpha()
+    is_word = not _is_sign(main.unit)
     are_few = sum(usage.distinct for usage in usages) <= _MOST_CATEGORIES
     if is_word and (main.distinct < 2 or (are_few and len(usages) > 1)):  # such as 2, 4, 5more
         return None
@@ -62,18 +63,22 @@ def check_unit(sheet: Sheet, place: int, unit: str | None) -> None:
 def cells_in_unit(sheet: Sheet, place: int, unit: str | None) -> str:
     """SQL for a column's text without its unit word. A number in another unit becomes a stray word."""
     cell = sheet.text(place)
-    own = f"coalesce(nullif(without_unit({cell}), ''), {cell})"
-    fitting = [f"unit_of({cell}) = {literal(unit)} THEN {own}"] if unit else []
-    if needs_unit(unit):
-        fitting.append(f"is_missing({cell}) OR plain({cell}) = 0 THEN {cell}")
-    else:
-        is_bare = f"unit_of({cell}) = ''" if unit else f"NOT contains({cell}, '%')"
-        fitting.append(f"{is_bare} THEN {cell}")
-    return f"CASE WHEN {' WHEN '.join(fitting)} ELSE '? ' || {cell} END"
+    stray = f"'? ' || {cell}"
+    if unit is None:
+        return f"if(contains({cell}, '%'), {stray}, {cell})"
+    is_bare = f"is_missing({cell}) OR plain({cell}) = 0" if needs_unit(unit) else f"unit_of({cell}) = ''"
+    other = f"if({is_bare}, {cell}, {stray})"
+    if _is_sign(unit):
+        return f"if(contains({cell}, {literal(unit)}), {cell}, {other})"
+    return f"if(unit_of({cell}) = {literal(unit)}, without_unit({cell}), {other})"
 
 
 def needs_unit(unit: str | None) -> bool:
     return unit in _SCALES
+
+
+def _is_sign(unit: str) -> bool:
+    return unit == "%" or unicodedata.category(unit[0]) == "Sc"
 
 
 def _usages(sheet: Sheet, place: int) -> list[_Usage]:
