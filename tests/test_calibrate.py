@@ -292,5 +292,7 @@ def test_class_names_follow_the_models_order(tmp_path):
         Image.new("RGB", (4, 4)).save(tmp_path / "photos" / name / "a.png")
     dataset = load_dataset(tmp_path / "photos")
     assert name_classes(None, dataset, 3) == ("1", "10", "2")
+    packed = shutil.make_archive(str(tmp_path / "packed"), "zip", tmp_path / "photos")
+    assert name_classes(None, load_dataset(packed), 3) == ("1", "10", "2")
     (tmp_path / "config.json").write_text('{"id2label": {"2": "crane", "0": "crane", "1": "cat"}}')
     assert name_classes(str(tmp_path / "config.json"), dataset, 3) == ("crane (0)", "cat", "crane (2)")

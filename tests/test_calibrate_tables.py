@@ -208,6 +208,9 @@ def test_columns_are_never_shifted_by_a_guess(tmp_path):
         columns_of(linear(), {"u": np.resize(SOILS, 300), "v": v, "label": label})
     with pytest.raises(VoltakitError, match=r"near chance.*order of the columns"):
         columns_of(linear(), {"v": v, "u": u, "label": label})
+    arrays, use = (np.column_stack([v, u]), label), ["feature_1", "feature_0"]
+    with pytest.raises(VoltakitError, match="no names for --use"):
+        voltakit.calibrate(tmp_path / "theirs.onnx", arrays, out=tmp_path / "out.onnx", use=use)
     shuffled = {"v": v, "w": u * v, "u": u, "label": label}
     assert columns_of(linear(), shuffled, use=("u", "v")) == ["u", "v"]
     assert columns_of(linear(feature_names='["u", "v"]'), shuffled) == ["u", "v"]

@@ -14,6 +14,7 @@ from voltakit.arguments import user_path
 from voltakit.arrays import Ints
 from voltakit.data.dataset import Dataset
 from voltakit.data.labels import sorted_classes
+from voltakit.data.suffixes import ZIP_SUFFIX, suffix_of
 from voltakit.errors import VoltakitError
 from voltakit.foreign.stated import names_in_order
 from voltakit.wording import first_line, listing
@@ -37,7 +38,8 @@ def name_classes(
     else:
         # torchvision, Keras and scikit-learn number names by plain string order, in which cat10 comes before cat2.
         are_words = dataset.columns and not all(re.fullmatch(r"-?[\d.]+", name) for name in found)
-        names = sorted(found) if are_words or Path(dataset.source).is_dir() else list(found)
+        are_folders = Path(dataset.source).is_dir() or suffix_of(dataset.source) == ZIP_SUFFIX
+        names = sorted(found) if are_words or are_folders else list(found)
         if len(names) == count:
             logger.info("Taking the classes in sorted order, unless --classes says otherwise: %s.", listing(names))
     if len(names) != count:

@@ -14,7 +14,7 @@ from voltakit.arguments import user_path
 from voltakit.data.dataset import Column, Dataset, Rows
 from voltakit.data.load import Source, load_dataset
 from voltakit.data.reading import Reading
-from voltakit.data.suffixes import TABLE_SUFFIXES, suffix_of
+from voltakit.data.suffixes import TABLE_SUFFIXES, ZIP_SUFFIX, suffix_of
 from voltakit.errors import VoltakitError
 from voltakit.foreign.job import open_rows
 from voltakit.foreign.tables.inputs import TableInput
@@ -40,7 +40,10 @@ def open_table(
     guessed = _as_for_training(data, label, group, reading)
     if guessed.columns is None:
         return None
-    header = _header(data, reading) or [column.name for column in guessed.columns]
+    header = _header(data, reading)
+    if header is None and (reading.use or reading.ignore):
+        raise VoltakitError("An array has no names for --use or --ignore. Give just the model's columns, in its order.")
+    header = header or [column.name for column in guessed.columns]
     barred = {_plain(name) for name in (guessed.label_column or "", *reading.ignore)}
     names = _choose(inputs, stated, [name for name in header if name and _plain(name) not in barred], group, reading)
     logger.info("Giving the model these columns, in this order: %s.", listing(names, 30))
@@ -136,15 +139,19 @@ def _typed(guess: Column | None, plain: Column, taker: TableInput) -> Column:
     return plain
 
 
-def _header(data: Source, reading: Reading) -> list[str]:
-    """Nothing for arrays, of which no column is ever left out."""
+def _header(data: Source, reading: Reading) -> list[str] | None:
+    """None for arrays, whose columns are read by their place and never left out."""
     source: object = data[0] if isinstance(data, tuple) else data
     if isinstance(source, str | os.PathLike):
         source = user_path(os.fspath(source))
+    if isinstance(source, Path) and suffix_of(source.name) == ZIP_SUFFIX:
+        raise VoltakitError(
+            f"{source} hides its table's header, by which the model's columns are chosen. Unpack it first."
+        )
     if isinstance(source, np.ndarray | list | tuple) or (
         isinstance(source, Path) and suffix_of(source.name) not in TABLE_SUFFIXES
     ):
-        return []
+        return None
     from voltakit.data.tables.files import open_sheet  # here, so that photos never wait for DuckDB to load
 
     with _quietly(), open_sheet(source, reading) as sheet:
