@@ -28,7 +28,11 @@ class Classifier:
         with Image.open(path) as photo:
             upright = ImageOps.exif_transpose(photo)
         if upright.mode.startswith("I;16"):  # Pillow's own conversion would clip it
-            upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
+            levels = np.asarray(upright)  # a camera often fills only 10, 12 or 14 of the bits
+            bits = (
+                next(bits for bits in (10, 12, 14, 16) if int(levels.max()) < 2**bits) if (levels % 257).any() else 16
+            )
+            upright = Image.fromarray((levels >> (bits - 8)).astype(np.uint8))
         on_white = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright.convert("RGBA"))
         return self._run({"image": np.asarray(on_white.convert("RGB"))[None]})
 

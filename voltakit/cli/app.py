@@ -51,7 +51,15 @@ def main() -> None:
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # any name prints in any locale
         sys.stdout.reconfigure(errors="backslashreplace")
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that temporary files are removed
+    status = INTERRUPTED
+
+    def terminate(number: int, _: object) -> None:
+        """End as Ctrl-C does, which removes whatever is half written."""
+        nonlocal status
+        status = 128 + number
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGTERM, terminate)
     logger = logging.getLogger("voltakit")
     logger.setLevel(logging.INFO)
     logger.handlers, logger.propagate = [MessageHandler()], False
@@ -60,6 +68,7 @@ def main() -> None:
     except SystemExit as leaving:
         if leaving.code == INTERRUPTED:
             say("Interrupted. Finished work is kept: run the command again to go on.")
+            sys.exit(status)
         raise
     except (VoltakitError, OSError, MemoryError, ModuleNotFoundError) as error:
         say(f"Error: {_explain(error)}")
