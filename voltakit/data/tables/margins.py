@@ -82,11 +82,15 @@ def _is_named_summary(sheet: Sheet, row: list[str]) -> bool:
     """A word such as "total" or "average" may be a category too, but then other rows have it."""
     for place, cell in enumerate(row):
         fewest_rows = 10 if _TOTAL.fullmatch(cell) else 50 if _STATISTIC.fullmatch(cell) else math.inf
-        is_row_title = not any(map(is_filled, row[:place])) or not any(map(is_word, row[:place] + row[place + 1 :]))
-        if len(sheet) >= fewest_rows and is_row_title:
+        if len(sheet) >= fewest_rows and _is_title(row, place):
             alike = sheet.rows_where(f"lower(trim({sheet.text(place)})) = lower({literal(cell)})")
             return len(alike) == 1 or cell.lower().startswith("sub")
     return False
+
+
+def _is_title(row: list[str], place: int) -> bool:
+    """Whether the cell comes first in its row, or is its only word."""
+    return not any(map(is_filled, row[:place])) or not any(map(is_word, row[:place] + row[place + 1 :]))
 
 
 def _adds_up(sheet: Sheet, row: list[str], others: list[list[str]], numeric: list[int]) -> bool:
