@@ -7,7 +7,8 @@ from common import publish, run_parts
 
 import voltakit
 
-REPEATS = {50: 16, 200: 8, 2000: 4, 10_000: 4, 50_000: 3}
+# Enough for a standard error of about 0.7 points of coverage or less, which tells 88% from 90%.
+REPEATS = {50: 100, 200: 24, 2000: 8, 10_000: 6, 50_000: 3}
 FRESH_ROWS = 5000
 
 
