@@ -19,7 +19,9 @@ def altered(image: Image.Image, rng: np.random.Generator) -> bytes:
     width, height = (round(side * rng.uniform(0.75, 1)) for side in image.size)
     left, top = rng.integers(image.width - width + 1), rng.integers(image.height - height + 1)
     image = ImageOps.scale(image.crop((left, top, left + width, top + height)), rng.uniform(0.6, 1.2))
-    image = ImageEnhance.Brightness(ImageOps.mirror(image) if rng.random() < 0.5 else image).enhance(rng.uniform(0.8, 1.2))
+    image = ImageEnhance.Brightness(ImageOps.mirror(image) if rng.random() < 0.5 else image).enhance(
+        rng.uniform(0.8, 1.2)
+    )
     image.save(saved := io.BytesIO(), "JPEG", quality=int(rng.integers(50, 95)))
     return saved.getvalue()
 
@@ -37,7 +39,9 @@ def copies(data: Path, work: Path) -> None:
     rows = []
     for backbone in ("balanced", "fast"):
         for seed in range(SEEDS):
-            folder = write_with_copies(data / "flowers" / "train", work / f"{backbone}-{seed}", np.random.default_rng(seed))
+            folder = write_with_copies(
+                data / "flowers" / "train", work / f"{backbone}-{seed}", np.random.default_rng(seed)
+            )
             trained = voltakit.train(folder, backbone=backbone, seed=seed, out=work / f"run-{backbone}-{seed}")
             outputs, names = plain_outputs(voltakit.export(trained.run).path, data / "flowers" / "test")
             fresh = quality(outputs, class_numbers(names, trained.classes))

@@ -277,3 +277,12 @@ def test_an_unsafe_zip_is_refused_before_anything_is_unpacked(tmp_path, empty_ca
     with pytest.raises(VoltakitError, match=cause):
         load_dataset(path)
     assert not list(tmp_path.rglob("*.png"))
+
+
+def test_a_plain_table_of_whole_numbers_is_not_troubled_by_numbered_pictures_nearby(tmp_path):
+    for folder in ("holiday", "icons"):
+        (tmp_path / folder).mkdir()
+        for number in (2, 3):
+            Image.new("RGB", (4, 4)).save(tmp_path / folder / f"{number}.png")
+    (tmp_path / "rows.csv").write_text("count,label\n" + "".join(f"{n * 7 % 101},{n % 2}\n" for n in range(100)))
+    assert [column.name for column in load_dataset(tmp_path / "rows.csv").columns] == ["count"]

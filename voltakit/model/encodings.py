@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from voltakit.arrays import Floats, Ints
 from voltakit.data.dataset import Column
+from voltakit.runtime.metadata import ColumnLimits
 from voltakit.storage.spool import Stored
 
 SAMPLE_ROWS = 50_000  # enough for a mean or a quantile
@@ -138,6 +139,10 @@ class TableEncoding(Encoding):
         )
         encoding.mean = encoding(torch.from_numpy(values[_some(rows, 10_000)])).inputs.mean(0)
         return encoding
+
+    def limits(self) -> list[ColumnLimits]:
+        columns = zip(self.low.tolist(), self.high.tolist(), self.gap_costs.tolist(), strict=True)
+        return [{"low": low, "high": high, "gap_costs": costs} for low, high, costs in columns]
 
     def forward(self, features: Tensor) -> Encoded:
         missing = features.isnan()

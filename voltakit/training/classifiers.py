@@ -34,10 +34,8 @@ def assemble(backbone: Backbone | None, heads: Sequence[Head], plan: Plan, metho
 
 def _column_limits(head: Head) -> list[ColumnLimits] | None:
     encoding = head.encoding
-    if not isinstance(encoding, TableEncoding) or not encoding.gap_costs.any():
-        return None  # a run of format 1, whose ranges are not rounded
-    columns = zip(encoding.low.tolist(), encoding.high.tolist(), encoding.gap_costs.tolist(), strict=True)
-    return [{"low": low, "high": high, "gap_costs": costs} for low, high, costs in columns]
+    # A run of format 1 has no costs, and ranges that are not rounded.
+    return encoding.limits() if isinstance(encoding, TableEncoding) and encoding.gap_costs.any() else None
 
 
 def save_weights(backbone: Backbone | None, heads: Sequence[Head], folder: Path) -> None:

@@ -44,7 +44,7 @@ def find_copies(features: Stored, sketches: Stored) -> Ints:
 
     by_sketch, stranger = views[0][0], views[1][0][:, -1]
     # Poor features may take a photo's own copy for a stranger.
-    strangers = by_sketch[:, -1], np.where((by_sketch[:, :3].T == stranger).any(0), by_sketch[:, -1], stranger)
+    strangers = by_sketch[:, -1], np.where((stranger == by_sketch[:, :3].T).any(0), by_sketch[:, -1], stranger)
 
     def compare(measure: Callable[[Floats, Floats], Floats], pairs: Ints) -> Floats:
         parts = np.array_split(rows[pairs], pairs.shape[1] // 128 + 1, axis=1)
@@ -60,7 +60,9 @@ def find_copies(features: Stored, sketches: Stored) -> Ints:
         pairs, once = np.unique(np.sort([asking, found[asking, step]], axis=0), return_index=True, axis=1)
         lone = distances[asking[once], step] < LONE_RATIO * distances[pairs, RANKS.index(LONE_RANK)].min(0)
         # A crop changes a sketch, so only features propose cropped copies.
-        mismatch = compare(_cropped_mismatch if by_features else _mismatch, pairs) / np.where(lone & by_features, LENIENCE, 1)
+        mismatch = compare(_cropped_mismatch if by_features else _mismatch, pairs) / np.where(
+            lone & by_features, LENIENCE, 1
+        )
 
         new = np.unique(pairs[(mismatch < MOST_MISMATCH) & np.isnan(limits[pairs])])
         usual = np.min([compare(_mismatch, np.stack([new, each[new]])) for each in strangers], axis=0)

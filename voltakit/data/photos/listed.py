@@ -12,7 +12,7 @@ from voltakit.arguments import user_path
 from voltakit.data.dataset import IN_MEMORY, Images
 from voltakit.data.parts import PHOTO_WORDS, words_of
 from voltakit.data.photos.images import ImageFiles
-from voltakit.data.photos.nearby import is_named_for_photos, locate, photo_folders_in, sample_photos
+from voltakit.data.photos.nearby import closest, is_named_for_photos, locate, photo_folders_in, sample_photos
 from voltakit.data.reading import Reading
 from voltakit.data.suffixes import IMAGE_SUFFIXES, UNSUPPORTED_PHOTO_SUFFIXES, suffix_of
 from voltakit.data.tables.sheet import Sheet
@@ -66,8 +66,8 @@ def listed_photos(sheet: Sheet, places: Sequence[int], reading: Reading) -> Imag
         if _points_at_photos(sheet, column, found, told=told, is_alone=len(places) == 1):
             if len(cells) < len(sheet):
                 found = locate(cells := _cells(sheet, column.place), sample, sheet.path, roots, told=told)
-            folder = Path(next(filter(None, found))).parent
-            return _photos(sheet, column, [path or str(folder / cell) for path, cell in zip(found, cells, strict=True)])
+            folder, pairs = Path(next(filter(None, found))[0]).parent, zip(cells, found, strict=True)
+            return _photos(sheet, column, [closest(cell, each) if each else str(folder / cell) for cell, each in pairs])
 
     if candidates and candidates[0].sign <= _Sign.HEADER:
         name = sheet.header[candidates[0].place]
@@ -126,9 +126,9 @@ def _roots(sheet: Sheet, reading: Reading, *, is_sure: bool) -> list[Path]:
     return [folder, *(each for each in beside if each != folder.absolute())]
 
 
-def _points_at_photos(sheet: Sheet, column: _Candidate, found: list[str], *, told: bool, is_alone: bool) -> bool:
+def _points_at_photos(sheet: Sheet, column: _Candidate, found: list[list[str]], *, told: bool, is_alone: bool) -> bool:
     """Any table has row numbers and any folder may have `1.png`, so numbers need more proof than names."""
-    photos, name = list(filter(None, found)), sheet.header[column.place]
+    photos, name = [each[0] for each in found if each], sheet.header[column.place]
     if not photos or column.sign <= _Sign.HEADER:
         return bool(photos)
     share, folder = len(photos) / len(found), Path(photos[0]).parent

@@ -43,8 +43,10 @@ def is_named_for_photos(name: str) -> bool:
     return bool(part_named(name)) or any(word.removesuffix("s") in PHOTO_WORDS for word in words_of(name))
 
 
-def locate(cells: Sequence[str], sample: Sequence[str], table: Path, roots: Sequence[Path], *, told: bool) -> list[str]:
-    """The photo of each cell, or "". A cell's own folder must match too, unless we were `told` where to look."""
+def locate(
+    cells: Sequence[str], sample: Sequence[str], table: Path, roots: Sequence[Path], *, told: bool
+) -> list[list[str]]:
+    """The photos that each cell may mean. Its own folder must match too, unless we were `told` where to look."""
     own_depth = min((cell.count("/") + 1 for cell in cells if cell), default=1)
     for depth in range(min(own_depth, _MOST_NAMES_IN_KEY), 0 if told or own_depth == 1 else 1, -1):
         keys = [_key(cell, depth) for cell in cells]
@@ -53,8 +55,8 @@ def locate(cells: Sequence[str], sample: Sequence[str], table: Path, roots: Sequ
             break  # the folders tell some rows apart
         if folders := {os.path.dirname(photo) for photo in sample if _key(photo, depth) in wanted}:  # noqa: PTH120
             index = _index(_with_siblings(folders, roots), wanted, depth, table)
-            return [_closest(cell, index[key]) if key in index else "" for cell, key in zip(cells, keys, strict=True)]
-    return [""] * len(cells)
+            return [index.get(key, []) for key in keys]
+    return [[] for _ in cells]
 
 
 def _with_siblings(folders: set[str], roots: Sequence[Path]) -> set[str]:
@@ -85,7 +87,7 @@ def _misfit(folder: str, table: Path) -> tuple[bool, bool]:
     return is_other_part, not all(is_container(name) or part_named(name) for name in names)
 
 
-def _closest(cell: str, photos: list[str]) -> str:
+def closest(cell: str, photos: list[str]) -> str:
     if len(photos) == 1:
         return photos[0]
     name = cell.rpartition("/")[2]

@@ -48,7 +48,7 @@ def _check(rows: int, columns: int, filled: int, path: Path) -> None:
 
 
 def _xlsx_extent(xml: IO[bytes]) -> tuple[int, int, int]:
-    rows, letters, filled, rest = 0, set(), 0, b""
+    rows, letters, filled, rest = 0, set[bytes](), 0, b""
     while block := xml.read(1 << 20):
         whole_rows, _, rest = (rest + block).rpartition(b"row>")
         if cells := _FILLED_XLSX_CELL.findall(whole_rows):

@@ -84,7 +84,6 @@ def wrap_table(
     as_given = GraphHead(graph, session, TableHead(encoding, distances[0], floor and FLOORS[0]), width)
     readout, tested = read_rows(as_given.read, values), plan.split.rows(Role.TEST)
     check_answers(readout.logits.argmax(1), plan.labels, classes, "the order of the columns, which --use sets,")
-    limits = zip(encoding.low.tolist(), encoding.high.tolist(), encoding.gap_costs.tolist(), strict=True)
     description = Description(
         classes=classes,
         method="wrapped",
@@ -97,7 +96,7 @@ def wrap_table(
             "operator_sets": sets,
         },
         columns=dataset.columns,
-        column_limits=[{"low": low, "high": high, "gap_costs": costs} for low, high, costs in limits],
+        column_limits=encoding.limits(),
         label_column=dataset.label_column,
         fitted_on=FittedOn(Fingerprints.of_table(dataset.inputs.digests())),
     )
