@@ -13,6 +13,7 @@ import voltakit
 from voltakit.data.splits import Role
 from voltakit.evaluation.metrics import wilson_interval
 from voltakit.run.folder import Run
+from voltakit.run.recall import recall_training
 
 pytestmark = pytest.mark.usefixtures("few_folds")
 
@@ -94,3 +95,19 @@ def test_groups_go_with_a_test_folder_and_blank_cells_are_none(backbone, tmp_pat
         tmp_path / "list.csv", test=tmp_path / "test", group="owner", **backbone, out=tmp_path / "run"
     )
     assert (result.rows["fit"], result.rows["unused"], result.rows["test"]) == (27, 3, 7)
+
+
+def test_a_run_finds_its_rows_again_in_grey_arrays_and_in_a_list_read_with_options(backbone, tmp_path):
+    rng, labels = np.random.default_rng(0), np.arange(24) % 2
+    grey = (rng.integers(0, 100, (24, 16, 16)) + 150 * labels[:, None, None]).astype(np.uint8)
+    for number, pixels in enumerate(grey):
+        save(tmp_path / f"{number}.png", pixels)
+    save(tmp_path / "mask.png", np.zeros((4, 4)))
+    rows = [f"mask.png,{number}.png,p{number // 2},{label},{1 - label}" for number, label in enumerate(labels)]
+    (tmp_path / "list.csv").write_text("\n".join(["mask,filename,patient,lit,dim", *rows]))
+    for name, options in {
+        "array": {"data": (grey, labels)},
+        "list": {"data": tmp_path / "list.csv", "ignore": "mask", "group": "patient"},
+    }.items():
+        run = voltakit.train(**options, **backbone, out=tmp_path / name).run
+        assert len(recall_training(Run.open(run)).labels) == 24

@@ -22,6 +22,7 @@ import voltakit
 from voltakit.data.tables.spreadsheet import write_csv
 from voltakit.run.leaks import warn_of_leaks
 from voltakit.run.planning import make_plan, open_sources
+from voltakit.targets.registry import open_model
 
 TOP_INCOME = 987_654.0
 
@@ -195,3 +196,19 @@ def test_a_signal_while_a_table_loads_leaves_nothing_and_no_traceback(model, tmp
         assert b"Traceback" not in child.stderr.read()
     assert child.returncode == status
     assert not list(scratch.glob("voltakit-*"))
+
+
+def test_stray_gaps_in_training_leave_answers_honest_and_unknown_switched_on(tmp_path, few_folds):
+    rng = np.random.default_rng(0)
+    whole = rng.normal(size=(2800, 5)).astype(np.float32)
+    labels, holed = (
+        (whole[:, 0] + whole[:, 1] > 0).astype(int),
+        np.where(rng.random(whole.shape) < 0.015, np.nan, whole),
+    )
+    holed[0, 4] = -np.finfo(np.float32).max  # how rasters mark no data
+    run = voltakit.train((holed[:800], labels[:800]), keep=0.99, out=tmp_path / "run").run
+    model = open_model(voltakit.export(run, format="torchscript").path)
+    blanked = model(np.where(np.arange(5) == 1, np.nan, whole[800:]))
+    assert (known := ~blanked.is_unknown).mean() > 0.5
+    assert blanked.confidence[known].mean() == pytest.approx((blanked.label == labels[800:])[known].mean(), abs=0.05)
+    assert model(whole[800:] + np.array([30, 0, 0, 0, 0])).is_unknown.all()

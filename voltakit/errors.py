@@ -11,6 +11,10 @@ class UnreadableImageError(VoltakitError):
     """One image cannot be decoded; the others may be fine."""
 
 
+class UnknownEncodingError(VoltakitError):
+    """A text table does not show how its letters are stored."""
+
+
 class UnsuitableFileError(VoltakitError):
     """One exported file cannot serve here; another of the same run may."""
 

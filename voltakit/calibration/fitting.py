@@ -11,7 +11,7 @@ from voltakit.arrays import Floats, NamedArrays
 from voltakit.calibration.evidence import Evidence, Readout
 from voltakit.calibration.policy import Policy
 from voltakit.calibration.temperature import fit_temperature
-from voltakit.calibration.thresholds import conformal_quantile, conformal_thresholds, units_needed
+from voltakit.calibration.thresholds import UNBOUNDED, conformal_quantile, conformal_thresholds, units_needed
 from voltakit.data.units import count_units, unit_weights
 from voltakit.errors import VoltakitError
 from voltakit.runtime.metadata import CalibrationFacts
@@ -97,8 +97,12 @@ def fit_calibration(evidence: Evidence, policy: Policy, decide: Decide) -> Calib
     constants, rows = _fit_scales(evidence, policy), evidence.calibrates
     outputs, set_scores = decide(evidence.readout.take(rows), constants)
     labels, units = evidence.labels[rows], evidence.units[rows]
+    unknown = conformal_quantile(outputs.ood_score, policy.keep, units)
+    if unknown < UNBOUNDED and (is_plain := evidence.readout.excess[rows] == 0).any():
+        # A threshold among the scores of far or empty rows would let everything through.
+        unknown = min(unknown, float(outputs.ood_score[is_plain].max()))
     constants = constants.with_values(
-        unknown_threshold=_loosen(conformal_quantile(outputs.ood_score, policy.keep, units)),
+        unknown_threshold=_loosen(unknown),
         conformal_threshold=_loosen(conformal_thresholds(set_scores, labels, units, policy.coverage, policy.per_class)),
     )
     return Calibration(evidence, policy, decide, constants)

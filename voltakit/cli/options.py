@@ -12,7 +12,7 @@ Data = Annotated[
 Test = Annotated[str | None, Option(help="Test data. Default: DATA's test part, or else 15% of its rows.")]
 Label = Annotated[str | None, Option(help="The column of a table that holds the class.")]
 Group = Annotated[str | None, Option(help="A column whose equal values stay on one side of every split.")]
-Ignore = Annotated[list[str] | None, Option(help="A column that the model must not learn from. May be repeated.")]
+Ignore = Annotated[list[str] | None, Option(help="A column that is not to be an input. May be repeated.")]
 Use = Annotated[list[str] | None, Option(help="A column to learn from that would be left out. May be repeated.")]
 Images = Annotated[str | None, Option(help="The folder of the photos that a table names.")]
 Encoding = Annotated[str | None, Option(help="Of a text table, such as cp1251. Default: detected.")]

@@ -26,6 +26,7 @@ def predict(
     id: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="A column to copy into the answers. May be repeated.")
     ] = None,
+    ignore: options.Ignore = None,
     images: options.Images = None,
     encoding: options.Encoding = None,
     header: options.Header = True,
@@ -37,7 +38,14 @@ def predict(
 
     if csv:
         check_csv_target(csv)
-    given = {"provider": provider, "id": id or (), "images": images, "encoding": encoding, "header": header}
+    given = {
+        "provider": provider,
+        "id": id or (),
+        "ignore": ignore,
+        "images": images,
+        "encoding": encoding,
+        "header": header,
+    }
     failures, formatter = 0, cache(json_formatter)
 
     def printed() -> Iterator["Answers"]:

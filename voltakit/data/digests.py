@@ -43,7 +43,7 @@ def row_keys(rows: Stored, names: Sequence[str], categories: Sequence[Sequence[s
         cells = block.view("<u4").astype(np.uint64)
         for place, of_category in named.items():
             cells[:, place] = of_category[
-                np.nan_to_num(block[:, place], nan=-1).astype(int).clip(max=len(of_category) - 1)
+                np.nan_to_num(block[:, place], nan=-1).astype(int).clip(-1, len(of_category) - 1)
             ]
         keys[piece] = cells @ factors
     return keys

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from voltakit.arrays import Names
 from voltakit.data.dataset import Column, Dataset, Rows
-from voltakit.data.labels import check_classes, refuse_continuous
+from voltakit.data.labels import check_classes, refuse_continuous, unify_numbers
 from voltakit.data.limits import MAX_COLUMNS
 from voltakit.data.photos.images import ImageArray
 from voltakit.errors import VoltakitError
@@ -86,9 +86,9 @@ def with_labels(dataset: Dataset, labels: Names, subject: str) -> Dataset:
 
 def as_names(values: NDArray[Any]) -> Names:
     if values.dtype == object:  # which cannot always be sorted
-        return np.array([_as_name(value) for value in values], dtype=np.str_)
+        values = np.array([_as_name(value) for value in values], dtype=np.str_)
     distinct, places = np.unique(values, return_inverse=True)
-    return np.array([_as_name(value) for value in distinct.tolist()], dtype=np.str_)[places]
+    return np.array(unify_numbers([_as_name(value) for value in distinct.tolist()]), dtype=np.str_)[places]
 
 
 def _as_name(value: object) -> str:

@@ -33,7 +33,7 @@ def read_in_memory(
         raise VoltakitError(f"Arrays have no column {group!r} to group by. Give one table with labels and groups.")
     given, labels = source if isinstance(source, tuple) else (source, None)
     if isinstance(given, np.ndarray | list | tuple):
-        inputs = _array_inputs(_as_array(given, "inputs"), columns)
+        inputs = _array_inputs(as_array(given, "inputs"), columns)
     else:
         inputs = read_in_memory(
             given, label=label or _NO_COLUMN, group=None, columns=columns, labelled=False, reading=reading
@@ -43,7 +43,7 @@ def read_in_memory(
     if labels is None:
         raise VoltakitError("An array alone has no labels. Give a pair: (inputs, labels).")
     count = int(inputs.numbers[-1]) if isinstance(inputs, Rows) else len(inputs)
-    names = as_labels(_as_array(labels, "labels"), count, "The array of labels")
+    names = as_labels(as_array(labels, "labels"), count, "The array of labels")
     if isinstance(inputs, Rows):
         names = names[inputs.numbers - 1]
     return with_labels(Dataset(IN_MEMORY, inputs), names, "The array of labels")
@@ -66,7 +66,7 @@ def _array_inputs(array: NDArray[Any], columns: tuple[Column, ...] | None) -> In
     return as_images(array, IN_MEMORY, "The array")
 
 
-def _as_array(values: object, what: str) -> NDArray[Any]:
+def as_array(values: object, what: str) -> NDArray[Any]:
     try:
         return np.asarray(values)
     except ValueError as error:

@@ -30,15 +30,15 @@ def class_numbers(labels: Names, classes: Sequence[str]) -> Ints:
     """Each label's place in `classes`, or −1. `1` and `1.0` stand for each other."""
     names, name_of_row = np.unique(labels, return_inverse=True)
     places = {name: place for place, name in enumerate(classes)}
-    whole = {_as_whole(name): place for name, place in places.items()}
-    found = [places.get(name, whole.get(_as_whole(name), -1)) for name in names.tolist()]
+    whole = {as_whole(name): place for name, place in places.items()}
+    found = [places.get(name, whole.get(as_whole(name), -1)) for name in names.tolist()]
     return np.array(found, np.int64)[name_of_row]
 
 
 def unify_numbers(names: Sequence[str]) -> list[str]:
     """Each name in the shortest spelling that the names have for it: `1` for `1.0`, but `01` stays apart."""
-    shortest = {_as_whole(name): name for name in sorted(names, key=lambda name: (len(name), name), reverse=True)}
-    return [shortest[_as_whole(name)] for name in names]
+    shortest = {as_whole(name): name for name in sorted(names, key=lambda name: (len(name), name), reverse=True)}
+    return [shortest[as_whole(name)] for name in names]
 
 
 def match_classes(labels: Names, classes: Sequence[str], fate: str) -> Ints:
@@ -87,7 +87,7 @@ def warn_of_lookalikes(names: Sequence[str], subject: str) -> None:
         logger.warning("%s has %s, which are kept apart. Spell alike any that mean the same.", subject, listing(alike))
 
 
-def _as_whole(name: str) -> str:
+def as_whole(name: str) -> str:
     number = _ZERO_FRACTION.fullmatch(name)
     return number[1] if number else name
 

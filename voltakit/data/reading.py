@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -27,11 +27,8 @@ class Reading:
         use: str | Sequence[str] | None = None,
     ) -> Self:
         folder = None if images is None else os.path.abspath(user_path(images))  # noqa: PTH100 - a link keeps its name
-        return cls(tuple(as_list(ignore or ())), tuple(as_list(use or ())), folder, encoding, header)
-
-    def for_known_columns(self) -> Self:
-        """For further data of a model whose columns are chosen."""
-        return replace(self, ignore=(), use=())
+        ignored, used = (() if names is None else tuple(as_list(names)) for names in (ignore, use))
+        return cls(ignored, used, folder, encoding, header)
 
 
 AS_SAVED = Reading()

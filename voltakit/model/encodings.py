@@ -94,7 +94,7 @@ class TableEncoding(Encoding):
     def fit(cls, values: Stored, rows: Ints, columns: tuple[Column, ...]) -> Self:
         sample = np.asfortranarray(values[_some(rows)])
         middle, (least, greatest) = np.zeros(len(columns)), _finite_range(values, rows)
-        low, high = _rounded_outward(least, greatest)
+        low, high = _rounded_outward(*np.clip([least, greatest], -LARGEST_VALUE, LARGEST_VALUE))
         categorical = sum(column.categories is not None for column in columns)
         most_flags = int(np.clip(MOST_FLAGS // max(categorical, 1), 4, COLUMN_FLAGS))
         numbers, spread, gaps = [], [], []
@@ -102,6 +102,7 @@ class TableEncoding(Encoding):
         flags: list[tuple[int, float]] = []
         for index, column in enumerate(columns):
             seen = sample[:, index][np.isfinite(sample[:, index])].astype(np.float64)
+            seen = seen.clip(-LARGEST_VALUE, LARGEST_VALUE)
             if 0 < len(seen) < len(sample):
                 gaps.append(index)
             if column.categories is not None:

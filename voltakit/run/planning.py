@@ -54,7 +54,6 @@ def open_sources(
         return [training]
     # A folder has no column of groups. Its photos still pull their copies' groups out of training.
     group = None if isinstance(test, str | Path) and not user_path(test).is_file() else group
-    reading = reading.for_known_columns()
     held = load_dataset(
         test, label=training.label_column, group=group, columns=training.columns, reading=reading
     ).for_testing()

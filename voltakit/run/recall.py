@@ -4,6 +4,7 @@ import csv
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +14,10 @@ from voltakit.data.dataset import IN_MEMORY, Dataset, Rows
 from voltakit.data.digests import locate, numbered, scramble, short_keys
 from voltakit.data.labels import class_numbers
 from voltakit.data.load import Source, load_dataset
-from voltakit.data.photos.images import ImageFiles
+from voltakit.data.photos.images import ImageArray, ImageFiles
 from voltakit.data.reading import AS_SAVED
 from voltakit.data.splits import Role
-from voltakit.errors import VoltakitError
+from voltakit.errors import UnknownEncodingError, VoltakitError
 from voltakit.run.folder import Run
 from voltakit.run.plan import Plan
 from voltakit.wording import counted, listing
@@ -39,8 +40,10 @@ def keep_data_from_memory(sources: Sequence[Dataset], folder: Path) -> None:
                 csv.writer(stream).writerows([("file", "label"), *zip(paths, labels, strict=True)])
         elif isinstance(inputs, Rows):
             np.savez(path, features=inputs.values[:], labels=labels)
+        elif isinstance(inputs, ImageArray):
+            np.savez(path, images=inputs.stored(), labels=labels)
         else:
-            np.savez(path, images=np.stack([inputs.read(row) for row in range(len(inputs))]), labels=labels)
+            raise VoltakitError("Photos that are bytes in a table in memory cannot be read again. Save it as Parquet.")
 
 
 def recall_training(run: Run, moved: Source | None = None) -> Plan:
@@ -65,8 +68,12 @@ def _recall(run: Run, stored: Plan, moved: Source | None, index: int, needed: In
         moved, label, reading = next(run.folder.glob(f"{KEPT_DATA}{index}.*"), run.folder / KEPT_DATA), None, AS_SAVED
     elif moved is not None and reading.images and not Path(reading.images).is_dir():
         reading = replace(reading, images=None)  # they have moved too, so they are sought near the table
+    load = partial(load_dataset, source if moved is None else moved, label=label, columns=stored.columns)
     try:
-        dataset = load_dataset(source if moved is None else moved, label=label, columns=stored.columns, reading=reading)
+        try:
+            dataset = load(reading=reading)
+        except UnknownEncodingError:  # format 1 took any such table for Western
+            dataset = load(reading=replace(reading, encoding="cp1252"))
     except VoltakitError as error:
         cause = str(error).split(". ")[0].rstrip(".")
         raise VoltakitError(f"This run's data is needed, but {cause}. If it moved, pass --data.") from error

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from voltakit.arguments import user_path
 from voltakit.arrays import Ints, Pixels
 from voltakit.data.dataset import Inputs, Rows, check_kind
+from voltakit.data.in_memory import as_array
 from voltakit.errors import VoltakitError
 from voltakit.progress import progress_bar
 from voltakit.runtime.batches import Batch, map_images, map_in_order, report_unreadable
@@ -40,7 +41,7 @@ class Model(ABC):
         columns = self.metadata.columns
         if not isinstance(batch, np.ndarray):
             if columns is None or isinstance(batch, list | tuple):
-                return self(np.asarray(batch))
+                return self(as_array(batch, "inputs"))
             from voltakit.data.load import load_dataset
 
             return self.answer_all(load_dataset(batch, columns=columns, labelled=False).inputs, "Answering")[1]

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 
 from voltakit.calibration.fitting import Calibration, fit_calibration
@@ -16,7 +17,7 @@ from voltakit.model.network import Build
 from voltakit.model.specs import Shape
 from voltakit.run.plan import Plan
 from voltakit.storage.spool import Spool
-from voltakit.training.gaps import fit_gap_costs
+from voltakit.training.gaps import fit_gap_costs, practice_rates
 from voltakit.training.loop import Recipe, Trainer
 
 EMBEDDING_RECIPES = [
@@ -36,6 +37,8 @@ def make_trainers(plan: Plan, recipe: Recipe, seed: int, device: torch.device) -
     assert stored is not None
     features = stored if isinstance(stored, Spool) else torch.from_numpy(stored).to(device)
     labels, example = torch.from_numpy(plan.labels).to(device), torch.from_numpy(stored[:1]).to(device)
+    rates = practice_rates(stored, fitting_rows[0]) if plan.columns else np.zeros(0)
+    gap_rates = torch.from_numpy(rates).to(device) if rates.any() else None
     for fold, rows in enumerate(fitting_rows):
         encoding: Encoding = (
             TableEncoding.fit(stored, rows, plan.columns) if plan.columns else EmbeddingEncoding.fit(stored, rows)
@@ -43,7 +46,7 @@ def make_trainers(plan: Plan, recipe: Recipe, seed: int, device: torch.device) -
         shape = Shape(encoding(example).inputs.shape[1], len(plan.classes), recipe.hidden)
         title = f"Cross-fitting {fold} of {plan.split.fold_count}" if fold else "Training"
         indices, steps = torch.from_numpy(rows).to(device), recipe.steps(len(fitting_rows[0]))
-        trainers.append(Trainer(features, labels, indices, encoding, shape, recipe, steps, seed, title))
+        trainers.append(Trainer(features, labels, indices, encoding, shape, recipe, steps, seed, title, gap_rates))
     return trainers
 
 

@@ -57,17 +57,20 @@ class Trainer:
     steps: int
     seed: int
     title: str = "Training"
+    gap_rates: Tensor | None = None  # how often each column of a table is blanked
     networks: dict[Build, Network] = field(default_factory=dict)
 
     @property
     def device(self) -> torch.device:
         return self.labels.device
 
-    def encoded(self, rows: Tensor) -> Encoded:
+    def encoded(self, rows: Tensor, with_gaps: bool = False) -> Encoded:
         if isinstance(self.features, Spool):
             features = torch.from_numpy(self.features[rows.cpu().numpy()]).to(self.device)
         else:
             features = self.features.index_select(0, rows)
+        if with_gaps and self.gap_rates is not None:
+            features = features.masked_fill(torch.rand_like(features) < self.gap_rates, torch.nan)
         encoded: Encoded = self.encoding(features)
         return encoded
 
@@ -107,7 +110,9 @@ class Trainer:
                 order = torch.cat([order, self.rows[torch.randperm(len(self.rows), device=device)]])
             chosen, order = order[:size], order[size:]
             yield Minibatch(
-                self.encoded(chosen).inputs + noise[start : start + size], self.labels[chosen], step / steps
+                self.encoded(chosen, with_gaps=True).inputs + noise[start : start + size],
+                self.labels[chosen],
+                step / steps,
             )
 
     def in_order(self) -> Iterator[tuple[Encoded, Tensor]]:

@@ -27,6 +27,7 @@ def bench(
     *,
     data: Source | None = None,
     label: str | None = None,
+    ignore: str | Sequence[str] | None = None,
     images: str | Path | None = None,
     encoding: str | None = None,
     header: bool = True,
@@ -50,7 +51,7 @@ def bench(
     """
     if min([*batch_sizes, *threads, 1]) < 1 or not 0 < seconds <= 600:
         raise VoltakitError("Batch sizes and threads must be at least 1, and the seconds above 0 and up to 600.")
-    reading = Reading.of(images, encoding, header)
+    reading = Reading.of(images, encoding, header, ignore)
     settings = Settings(
         data, label, reading, as_list(ood), shift, shift_rows, batch_sizes, threads or [usable_cores()], seconds
     )

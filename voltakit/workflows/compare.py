@@ -78,7 +78,7 @@ def compare(
         shifted_sets(shift, training.inputs, np.zeros(len(training), int), sorted_classes(training.labels), shift_rows)
     if report:
         report = check_report_path(report)
-    unfamiliar = open_ood_sets(as_list(ood), training.label_column, training.columns, reading.for_known_columns())
+    unfamiliar = open_ood_sets(as_list(ood), training.label_column, training.columns, reading)
     if not unfamiliar and training.unfamiliar:
         unfamiliar = {HELD_OUT: training.unfamiliar.inputs}
     embedder = None if training.columns else load_backbone(backbone, weights, crop)

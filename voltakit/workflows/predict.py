@@ -77,6 +77,7 @@ def predict(
     *,
     provider: str = "cpu",
     id: str | Sequence[str] = (),
+    ignore: str | Sequence[str] | None = None,
     images: str | Path | None = None,
     encoding: str | None = None,
     header: bool = True,
@@ -99,12 +100,13 @@ def iter_answers(
     *,
     provider: str = "cpu",
     id: str | Sequence[str] = (),
+    ignore: str | Sequence[str] | None = None,
     images: str | Path | None = None,
     encoding: str | None = None,
     header: bool = True,
 ) -> Iterator[Answers | Failure]:
     """As `iter_predictions`, but in batches of arrays, which spares making an object for each row."""
-    sources, reading = as_list(inputs), Reading.of(images, encoding, header)
+    sources, reading = as_list(inputs), Reading.of(images, encoding, header, ignore)
     many = len(sources) > FEW_INPUTS or any(map(is_collection, sources))
     loaded = open_model(user_path(model), provider, for_many=many)
     metadata, copied = loaded.metadata, [_cells(source, as_list(id), reading) for source in sources if id]

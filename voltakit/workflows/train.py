@@ -3,7 +3,7 @@
 import logging
 import uuid
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -133,7 +133,7 @@ def train(
         backbone=embedder.spec if embedder else None,
         shapes=[trainer.shape for trainer in trainers],
         test=None if measured is None else asdict(measured),
-        reading=reading.for_known_columns(),
+        reading=replace(reading, ignore=(*reading.ignore, group)) if group else reading,
         precision="fp32" if search is None else search.chosen.precision,
     )
     with staged_folder(folder, last=RECORD_FILE) as draft:

@@ -72,6 +72,9 @@ class ImageArray(Images):
     def name(self, index: int) -> str:
         return f"{self._origin}:{self._places[index] + 1}"
 
+    def stored(self) -> Pixels:
+        return self._pixels[self._places]
+
     def digests(self) -> Digests:
         stacks = (self._pixels[self._places[piece]] for piece in pieces(self._pixels))
         return digest_arrays(np.atleast_3d(image) for stack in stacks for image in stack)

@@ -55,6 +55,8 @@ def listed_photos(sheet: Sheet, places: Sequence[int], reading: Reading) -> Imag
     overruled = {sheet.find(name) for name in (*reading.ignore, *reading.use)}
     candidates = _candidates(sheet, [place for place in places if place not in overruled])
     roots = _roots(sheet, reading, is_sure=bool(candidates) and candidates[0].sign <= _Sign.HEADER)
+    if len(named := [sheet.header[each.place] for each in candidates if each.sign == _Sign.SUFFIX]) > 1:
+        logger.warning("Columns %s all name photos, and one is read. Pass --ignore for the others.", listing(named))
     for column in candidates:
         if column.sign == _Sign.SUFFIX and any(os.path.isfile(roots[0] / cell) for cell in column.first):  # noqa: PTH113
             return _photos(sheet, column, [str(roots[0] / cell) for cell in _cells(sheet, column.place)])

@@ -127,3 +127,8 @@ def survey(sheet: Sheet, cells: str) -> Survey:
             coalesce(sum(n) FILTER (len(string_split(trim(cell), ' ')) > 6), 0)
         FROM readings"""
     return Survey(*sheet.query(statement)[0])
+
+
+def unmistakable(number: str) -> str:
+    """The text of a stored number, with a zero added where 1.234 could pass for 1234."""
+    return f"{number}0" if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", number) else number

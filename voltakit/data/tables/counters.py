@@ -28,15 +28,17 @@ _MEASURE_NAME = re.compile(
 _POSTCODE_NAME = re.compile(
     r"(.* )?((zip|post|postal|pin) ?code|zip|postal|code postal|plz|postleitzahl|cep|fips)( 5)?"
 )
-_CODE_NAME = re.compile(r"(.* )?(code|sku|(account|acct|acc)( ?(no|nr|num|number|id))?)")
+_CODE_NAME = re.compile(r"(.* )?(code|sku|acct|(account|acct|acc) ?(no|nr|num|number|id))|account")
 _YEAR = 365.25 * 86400
 _FLOAT32_WHOLE = 2**24  # past this, float32 merges neighbouring whole numbers
 
 
 def is_timestamp(words: str, values: Floats) -> bool:
     known = values[values > 0]  # 0 and -1 often stand for "never"
-    if not len(known) or re.search(r"time ?stamp", words):
-        return bool(len(known))
+    if not len(known):
+        return False
+    if re.search(r"time ?stamp( \w{1,3})?$", words) and len(np.unique(known)) > 1:
+        return True
     low, high = known.min(), known.max()
     if _MEASURE_NAME.fullmatch(words) and not re.search(r"(?<! to) (date|at)$", words):
         return False
@@ -67,7 +69,8 @@ def is_serial(words: str, values: Floats) -> bool:
     # Measurements that lie this close together would repeat, even in a table that is sorted by them.
     expected_repeats = len(known) ** 2 / 2 / (np.ptp(known) + 1)
     if is_named:
-        return bool(_SERIAL_NAME.fullmatch(words) or expected_repeats > 3 * (repeats + 1) or _have_one_length(known))
+        is_long = _have_one_length(known) and known.min() >= 100_000
+        return bool(_SERIAL_NAME.fullmatch(words) or expected_repeats > 3 * (repeats + 1) or is_long)
     return bool((not repeats and (abs(steps) == 1).mean() >= 0.5) or expected_repeats > 10 * (repeats + 1))
 
 

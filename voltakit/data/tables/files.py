@@ -26,10 +26,13 @@ from voltakit.errors import VoltakitError
 
 
 @contextmanager
-def open_sheet(source: object, reading: Reading = AS_SAVED, columns: Sequence[Column] | None = None) -> Iterator[Sheet]:
+def open_sheet(
+    source: object, reading: Reading = AS_SAVED, columns: Sequence[Column] | None = None, training: bool = False
+) -> Iterator[Sheet]:
     """`source` is the `Path` of a file, a pandas, Polars or Arrow table, or a dict of columns.
 
-    `columns` are those of the model that it is read for.
+    `columns` are those of the model that it is read for. A table in memory keeps every row unless it is read for
+    `training`, since its answers are matched to it by position.
     """
     # A model of format 1 took the cells under a merged one as missing, and its run knows its rows by their values.
     fill_merged = not columns or any(each != Column(each.name, each.categories) for each in columns)
@@ -45,7 +48,8 @@ def open_sheet(source: object, reading: Reading = AS_SAVED, columns: Sequence[Co
             raise VoltakitError(
                 f"{path} has no rows. It needs a line of column names and the data below it, or else --no-header."
             )
-        drop_margins(sheet)
+        if training or path is source:
+            drop_margins(sheet)
         yield sheet
 
 

@@ -9,6 +9,7 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
+from voltakit.data.tables.cells import unmistakable
 from voltakit.errors import VoltakitError
 from voltakit.wording import listing
 
@@ -56,7 +57,7 @@ def _array(cells: Any) -> NDArray[Any]:
 
 def _text(cell: object) -> str:
     if isinstance(cell, float | np.floating):
-        return "" if np.isnan(cell) else str(cell).removesuffix(".0")
+        return "" if np.isnan(cell) else unmistakable(str(cell).removesuffix(".0"))
     if isinstance(cell, bool | np.bool_):
         return str(cell).lower()
     return "" if cell is None else str(cell)

@@ -92,7 +92,8 @@ def _judge(sheet: Sheet, place: int, first_cells: Sequence[str]) -> Typed | _Pen
     if reason := _why_not_categories(found):
         return reason
     column, values = _categories(sheet, place, found)
-    return _PERSONAL if any(map(EMAIL.search, column.categories or ())) else (column, values)
+    categories = column.categories or ()  # the first cells may all be empty
+    return _PERSONAL if is_personal(words, categories) or any(map(EMAIL.search, categories)) else (column, values)
 
 
 def _as_asked(sheet: Sheet, place: int) -> Typed | _Pending:

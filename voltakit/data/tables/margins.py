@@ -19,8 +19,9 @@ _FEWEST_ROWS = 4  # in fewer, nothing sets a row apart from the rest
 _COMPARED_COLUMNS = 6
 _SUMS = r"(sub-? ?)?totals?|totale?|totaal|sum|summe|summa|somme|gesamt(summe|ergebnis)?|итого|всего|合計|合计|总计"
 _TOTAL = re.compile(rf"(?i)(\w+ )?({_SUMS})([ :(].*)?")
+_PLAIN_TOTAL = re.compile(rf"(?i)(grand |overall )?({_SUMS})\W*")  # unlike "Total knee", which may be a category
 _SUBTOTAL = r"(?i)\s*(sub-? ?total.*|total .+|.+ total)\s*"
-_STATISTIC = re.compile(r"(?i)(mean|average|avg|median|min(imum)?|max(imum)?|std|sd|stdev|count|all|overall)\W*")
+_STATISTIC = re.compile(r"(?i)(mean|average|avg|median|min(imum)?|max(imum)?|std|stdev|count|overall)\W*")
 _NO_UNIT = re.compile(r"(?i)unknown|tb[acd]|pending|error|#.+|not .+")
 
 
@@ -69,8 +70,15 @@ def _summary_rows(sheet: Sheet, top: list[list[str]], numeric: list[int]) -> Int
     if any(map(_TOTAL.fullmatch, top[0])) and _adds_up(sheet, top[0], top[1:], numeric):
         found[0] = top[0]
     places = {place for row in found.values() for place, cell in enumerate(row) if _TOTAL.fullmatch(cell)}
-    subtotals = [sheet.rows_where(f"regexp_full_match({sheet.text(place)}, '{_SUBTOTAL}')") for place in places]
-    return np.unique(np.concatenate([np.array(list(found), np.int64), *subtotals]))
+    return np.unique(np.concatenate([np.array(list(found), np.int64), *(_subtotals(sheet, each) for each in places)]))
+
+
+def _subtotals(sheet: Sheet, place: int) -> Ints:
+    """A name that recurs, such as "Total loss", is a category."""
+    rows = sheet.rows_where(f"regexp_full_match({sheet.text(place)}, '{_SUBTOTAL}')")
+    cells = np.char.lower(np.char.strip(sheet.fetch(sheet.text(place))[rows].astype(str)))
+    _, alike, counts = np.unique(cells, return_inverse=True, return_counts=True)
+    return np.compress((counts[alike] == 1) | np.char.startswith(cells, "sub"), rows)
 
 
 def _is_note(row: list[str]) -> bool:
@@ -81,16 +89,11 @@ def _is_note(row: list[str]) -> bool:
 def _is_named_summary(sheet: Sheet, row: list[str]) -> bool:
     """A word such as "total" or "average" may be a category too, but then other rows have it."""
     for place, cell in enumerate(row):
-        fewest_rows = 10 if _TOTAL.fullmatch(cell) else 50 if _STATISTIC.fullmatch(cell) else math.inf
-        if len(sheet) >= fewest_rows and _is_title(row, place):
+        fewest_rows = 10 if _PLAIN_TOTAL.fullmatch(cell) else 50 if _STATISTIC.fullmatch(cell) else math.inf
+        if len(sheet) >= fewest_rows and not any(map(is_word, row[:place] + row[place + 1 :])):
             alike = sheet.rows_where(f"lower(trim({sheet.text(place)})) = lower({literal(cell)})")
             return len(alike) == 1 or cell.lower().startswith("sub")
     return False
-
-
-def _is_title(row: list[str], place: int) -> bool:
-    """Whether the cell comes first in its row, or is its only word."""
-    return not any(map(is_filled, row[:place])) or not any(map(is_word, row[:place] + row[place + 1 :]))
 
 
 def _adds_up(sheet: Sheet, row: list[str], others: list[list[str]], numeric: list[int]) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from voltakit.arrays import Names
 from voltakit.data.dataset import Column, Dataset, Images, Rows
-from voltakit.data.labels import check_classes, refuse_continuous, unify_numbers
+from voltakit.data.labels import as_whole, check_classes, refuse_continuous, unify_numbers
 from voltakit.data.photos.listed import listed_photos
 from voltakit.data.photos.one_hot import read_one_hot
 from voltakit.data.reading import Reading
@@ -37,7 +37,7 @@ def read_table(
     reading: Reading,
 ) -> Dataset:
     """`source` is the `Path` of a file, a pandas, Polars or Arrow table, or a dict of columns."""
-    with open_sheet(source, reading, columns) as sheet:
+    with open_sheet(source, reading, columns, training=labelled and columns is None) as sheet:
         if not labelled:
             ignored = {sheet.find(name) for name in (label, group) if name is not None}
             guessed = _label_candidates(sheet, columns) if label is None else []
@@ -121,7 +121,7 @@ def _take_labels(sheet: Sheet, place: int) -> Names:
 
 def _groups(sheet: Sheet, place: int) -> Names:
     names, codes = sheet.factorise(place)
-    groups: Names = np.array(["" if name.lower() in MISSING else name for name in names])[codes]
+    groups: Names = np.array(["" if name.lower() in MISSING else as_whole(name) for name in names])[codes]
     return groups
 
 

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from voltakit.errors import VoltakitError
+from voltakit.errors import UnknownEncodingError, VoltakitError
 from voltakit.wording import first_line
 
 logger = logging.getLogger(__name__)
@@ -54,7 +54,7 @@ def _detect(stream: io.BufferedIOBase, path: Path) -> str:
     )
     best = min(fitting, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if best is None or (best.encoding == "cp1252" and _NOT_WESTERN.search(start)):
-        raise VoltakitError(f"{path} is not UTF-8, and does not say which encoding it has. {_CURE}")
+        raise UnknownEncodingError(f"{path} is not UTF-8, and does not say which encoding it has. {_CURE}")
     if best.encoding == "cp1252":
         logger.warning("Read %s as Windows-1252. If its letters look wrong, pass --encoding.", path.name)
     return best.encoding

@@ -14,7 +14,7 @@ _SCALES = ("%", "k", "mn", "bn")  # beside these, a bare number may be on either
 _ORDINALS = ("st", "nd", "rd", "th")
 _STRAY_SHARE = 0.02
 _MOST_CATEGORIES = 20  # "6 months" and "2 years" make good categories while they are few
-_MOST_UNITS = 6  # more than this are the letters of codes, such as seats
+_MOST_UNITS, _MOST_LETTERS = 6, 3  # more than these are the letters of codes, such as seats
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ def find_unit(sheet: Sheet, place: int) -> str | None:
     cells = sum(usage.cells for usage in usages)
     main = next((usage for usage in usages if usage.unit), None)
     if main is None or main.cells <= _STRAY_SHARE * cells or len(usages) > _MOST_UNITS:
+        return None
+    if sum(len(usage.unit) == 1 and usage.unit.isalpha() for usage in usages) > _MOST_LETTERS:
         return None
     is_word = not _is_sign(main.unit)
     are_few = sum(usage.distinct for usage in usages) <= _MOST_CATEGORIES

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import python_calamine as calamine
 
+from voltakit.data.tables.cells import unmistakable
 from voltakit.data.tables.extents import Span, check_extents, ods_merges
 from voltakit.errors import VoltakitError
 from voltakit.wording import counted, first_line
 
 logger = logging.getLogger(__name__)
 
-_LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _NUMBER = re.compile(r"[-+]?[\d.,]+")
 
 
@@ -58,7 +58,7 @@ def _as_text(cell: object) -> str:
     if not isinstance(cell, float):
         return str(cell)
     text = str(cell).removesuffix(".0")
-    return f"{text}0" if _LIKE_THOUSANDS.fullmatch(text) else text  # a stored 1.234 must never pass for 1234
+    return unmistakable(text)
 
 
 def _fill(rows: list[list[str]], span: Span, origin: tuple[int, int]) -> None:

@@ -54,7 +54,7 @@ def open_table(
     columns = tuple(
         _typed(read_as.get(name), Column(name, decimal=mark), each) for name, each in zip(names, takers, strict=True)
     )
-    dataset = open_rows(data, label, group, columns, reading.for_known_columns())
+    dataset = open_rows(data, label, group, columns, reading)
     table = dataset.inputs
     assert isinstance(table, Rows)
     are_empty = np.all([np.isnan(table.values[rows]).all(0) for rows in pieces(table.values)], axis=0)
