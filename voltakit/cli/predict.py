@@ -32,25 +32,19 @@ def predict(
     header: options.Header = True,
 ) -> None:
     """Answer images or table rows with an exported file."""
+    from voltakit.data.reading import Reading
     from voltakit.data.tables.spreadsheet import check_csv_target
     from voltakit.runtime.json_lines import json_formatter
     from voltakit.workflows.predict import Failure, iter_answers
 
     if csv:
         check_csv_target(csv)
-    given = {
-        "provider": provider,
-        "id": id or (),
-        "ignore": ignore,
-        "images": images,
-        "encoding": encoding,
-        "header": header,
-    }
+    reading = Reading.of(images, encoding, header, ignore)
     failures, formatter = 0, cache(json_formatter)
 
     def printed() -> Iterator["Answers"]:
         nonlocal failures
-        for answers in iter_answers(model, inputs, **given):  # type: ignore[arg-type]
+        for answers in iter_answers(model, inputs, provider, id or (), reading):
             if isinstance(answers, Failure):
                 failures += 1
                 if as_json:

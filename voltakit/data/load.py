@@ -1,6 +1,5 @@
 """The one way in: a path, a name or data in memory to a data set, whatever kind of source it is."""
 
-import errno
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -24,6 +23,7 @@ from voltakit.data.reading import AS_SAVED, Reading
 from voltakit.data.suffixes import ARCHIVE_SUFFIXES, PARQUET_SUFFIXES, TABLE_SUFFIXES, ZIP_SUFFIX, suffix_of
 from voltakit.data.zips import packed_folder, unpacked
 from voltakit.errors import VoltakitError
+from voltakit.storage.writing import NO_ROOM
 
 __all__ = ["SAMPLE", "Source", "is_collection", "load_dataset", "load_inputs"]
 
@@ -160,7 +160,7 @@ def _explained(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if error.errno in NO_ROOM:
             raise VoltakitError(
                 f"There is no room for a working copy of {path} ({error.strerror}). "
                 "Free some disk space, or set TMPDIR to a folder that has more."

@@ -71,7 +71,12 @@ class Answers:
             )
 
 
-def predict(
+def predict(model: str | Path, inputs: Source | Sequence[Source], **options: Any) -> list[Prediction | Failure]:
+    """Answer image files, folders, tables or arrays, in the order given. The options are `iter_predictions`'."""
+    return list(iter_predictions(model, inputs, **options))
+
+
+def iter_predictions(
     model: str | Path,
     inputs: Source | Sequence[Source],
     *,
@@ -81,32 +86,17 @@ def predict(
     images: str | Path | None = None,
     encoding: str | None = None,
     header: bool = True,
-) -> list[Prediction | Failure]:
-    """Answer image files, folders, tables or arrays, in the order given. `id` names columns to copy into them."""
-    return list(iter_predictions(**locals()))
-
-
-def iter_predictions(
-    model: str | Path, inputs: Source | Sequence[Source], **options: Any
 ) -> Iterator[Prediction | Failure]:
-    """As `predict`, but yields each answer as it comes, in bounded memory."""
-    for answers in iter_answers(model, inputs, **options):
+    """As `predict`, but yields each answer as it comes, in bounded memory. `id` names columns to copy into them."""
+    for answers in iter_answers(model, inputs, provider, id, Reading.of(images, encoding, header, ignore)):
         yield from [answers] if isinstance(answers, Failure) else answers
 
 
 def iter_answers(
-    model: str | Path,
-    inputs: Source | Sequence[Source],
-    *,
-    provider: str = "cpu",
-    id: str | Sequence[str] = (),
-    ignore: str | Sequence[str] | None = None,
-    images: str | Path | None = None,
-    encoding: str | None = None,
-    header: bool = True,
+    model: str | Path, inputs: Source | Sequence[Source], provider: str, id: str | Sequence[str], reading: Reading
 ) -> Iterator[Answers | Failure]:
     """As `iter_predictions`, but in batches of arrays, which spares making an object for each row."""
-    sources, reading = as_list(inputs), Reading.of(images, encoding, header, ignore)
+    sources = as_list(inputs)
     many = len(sources) > FEW_INPUTS or any(map(is_collection, sources))
     loaded = open_model(user_path(model), provider, for_many=many)
     metadata, copied = loaded.metadata, [_cells(source, as_list(id), reading) for source in sources if id]

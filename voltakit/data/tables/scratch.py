@@ -1,6 +1,5 @@
 """The copy of a table that DuckDB reads. It takes a path as a pattern, so it never sees the user's own."""
 
-import errno
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -8,9 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from voltakit.errors import VoltakitError
+from voltakit.storage.writing import NO_ROOM
 
 ROOM_CURE = "Free some space there, or set TMPDIR to a folder on another disk."
-_NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 
 
 def temporary_folder() -> Path:
@@ -31,7 +30,7 @@ def scratch_file(table: Path) -> Iterator[Path]:
             with tempfile.TemporaryDirectory(prefix="voltakit-") as folder:
                 yield Path(folder) / "table"
     except OSError as error:
-        if error.errno not in _NO_ROOM:
+        if error.errno not in NO_ROOM:
             raise
         raise VoltakitError(
             f"There is no space in {temporary_folder()} for a working copy of {table.name} ({error.strerror}). "
