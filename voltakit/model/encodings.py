@@ -15,7 +15,7 @@ from voltakit.storage.spool import Stored
 
 SAMPLE_ROWS = 50_000  # enough for a mean or a quantile
 WIDE = 128  # a table with this many numbers is treated like an embedding
-BINS = 8
+BINS, EXTREME_ROWS = 8, 5
 MOST_FLAGS, COLUMN_FLAGS = 1024, 256  # in all, and for one column; the distance score grows with their square
 LARGEST_VALUE = 1e30
 EXCESS_WEIGHT = 1e4  # outweighs any method's own score
@@ -112,15 +112,15 @@ class TableEncoding(Encoding):
             elif len(seen):
                 lower, upper = np.quantile(seen, [0.16, 0.84])
                 deviation = (upper - lower) / 2 or seen.std()
-                # Quantiles are values of single rows, which a file must not hold, so they go onto a grid.
+                # Quantiles are values of single rows, which a file must not hold. So they go onto a grid, and the
+                # outer ones stop a few rows short of the extremes.
+                edge = min((EXTREME_ROWS - 1) / len(seen), 0.5 / BINS)
                 step = _round_step(deviation / 5 or (high[index] - low[index]) / 5)
-                knots = np.round(np.quantile(seen, np.linspace(0, 1, BINS + 1)) / step) * step
+                knots = np.round(np.quantile(seen, np.linspace(0, 1, BINS + 1).clip(edge, 1 - edge)) / step) * step
                 middle[index] = knots[BINS // 2]
                 if deviation:
                     numbers.append(index)
                     spread.append(np.round(deviation / step) * step)
-                    knots[0] = low[index] if knots[0] < knots[1] else knots[0]
-                    knots[-1] = high[index] if knots[-1] > knots[-2] else knots[-1]
                     knots = np.unique(knots.astype(np.float32))
                     bins += [(index, start, width) for start, width in zip(knots, np.diff(knots), strict=False)]
         if len(numbers) >= WIDE:
