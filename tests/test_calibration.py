@@ -4,8 +4,12 @@ import numpy as np
 import pytest
 from scipy import optimize, special
 
+from voltakit.calibration.evidence import Evidence, Readout
+from voltakit.calibration.fitting import fit_calibration
+from voltakit.calibration.policy import Policy
 from voltakit.calibration.temperature import fit_temperature
 from voltakit.calibration.thresholds import UNBOUNDED, conformal_quantile, conformal_thresholds, units_needed
+from voltakit.model.decision import Decision
 
 
 def draw_labels(logits, rng):
@@ -64,6 +68,8 @@ def test_the_conformal_rank():
     assert conformal_quantile(np.arange(1.0, 100), 0.07) == 7
     assert conformal_quantile(np.arange(18.0), 0.95) == UNBOUNDED
     assert conformal_quantile(np.arange(19.0), 0.95) == 18
+    assert conformal_quantile(np.arange(1.0, 100), 0.9, margin=1 / 100) == 91
+    assert conformal_quantile(np.arange(19.0), 0.95, margin=1 / 20) == 18
     assert (units_needed(0.95), units_needed(0.9)) == (19, 9)
 
 
@@ -72,6 +78,22 @@ def test_a_new_score_stays_under_the_threshold_as_promised(rows):
     # Of uniform scores, the share under a threshold is the threshold.
     kept = np.mean([conformal_quantile(scores, 0.95) for scores in np.random.default_rng(0).random((4000, rows))])
     assert 0.948 <= kept <= 0.952 + 1 / (rows + 1)
+
+
+def test_sets_cover_new_rows_where_few_rows_fitted_both_temperature_and_threshold():
+    rng, policy = np.random.default_rng(0), Policy(score="top-probability")
+
+    def sample(rows):
+        logits = rng.normal(size=(rows, 5))
+        parts = (3 * logits, rng.normal(size=(rows, 3)), np.zeros((rows, 1)), np.zeros(rows))
+        return Readout(*(part.astype(np.float32) for part in parts)), draw_labels(logits, rng)
+
+    (new, truth), every, covered = sample(4000), np.ones(29, bool), []
+    for _ in range(400):
+        evidence = Evidence(*sample(29), np.arange(29), every, every, by_fold_heads=False)
+        sets = fit_calibration(evidence, policy, Decision(policy).decide).answer(new).prediction_set
+        covered.append(sets[np.arange(4000), truth].mean())
+    assert 0.9 <= np.mean(covered) <= 0.94
 
 
 def test_per_class_thresholds_cover_a_rare_hard_class():

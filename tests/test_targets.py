@@ -78,11 +78,11 @@ def test_a_tilde_is_the_home_folder_in_every_path(table_run, table, tmp_path, mo
 def test_a_held_out_photo_that_no_longer_decodes_is_not_calibrated_on(
     photo_run, tmp_path, monkeypatch, empty_cache, caplog
 ):
-    def decode(path, *rest, decode=images.decode_image):
+    def decode(path, *rest, decode=images.decode_image, **options):
         if not broken or path in broken:
             broken.add(path)
             raise UnreadableImageError(f"{path} is damaged")
-        return decode(path, *rest)
+        return decode(path, *rest, **options)
 
     broken = set()
     monkeypatch.setattr(images, "decode_image", decode)

@@ -40,6 +40,10 @@ class Evidence:
     calibrates: Bools  # the rows for the thresholds; the same rows only where there are too few to split
     by_fold_heads: bool  # and not by the head that ships
 
+    @property
+    def reuses_rows(self) -> bool:
+        return bool((self.tunes & self.calibrates).any())
+
     @classmethod
     def gather(cls, heads: Sequence[Read], features: Stored, labels: Ints, units: Keys, split: Split) -> Self:
         """Read the held-out rows with the head that ships, or where fold heads follow it, each with its fold's."""

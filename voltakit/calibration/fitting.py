@@ -66,7 +66,7 @@ class Calibration:
             "signal_shares": list(self.policy.signal_shares),
             "rows": int(evidence.calibrates.sum()),
             "units": count_units(evidence.units[evidence.calibrates]),
-            "guarantee": "approximate" if (evidence.tunes & evidence.calibrates).any() else "exact",
+            "guarantee": "approximate" if evidence.reuses_rows else "exact",
             "outputs_of": "fold heads" if evidence.by_fold_heads else "the file",
         }
         return cast(CalibrationFacts, facts)
@@ -101,10 +101,9 @@ def fit_calibration(evidence: Evidence, policy: Policy, decide: Decide) -> Calib
     if unknown < UNBOUNDED and (is_plain := evidence.readout.excess[rows] == 0).any():
         # A threshold among the scores of far or empty rows would let everything through.
         unknown = min(unknown, float(outputs.ood_score[is_plain].max()))
-    constants = constants.with_values(
-        unknown_threshold=_loosen(unknown),
-        conformal_threshold=_loosen(conformal_thresholds(set_scores, labels, units, policy.coverage, policy.per_class)),
-    )
+    margin = policy.spare_ranks / (count_units(units) + 1) if evidence.reuses_rows else 0
+    conformal = conformal_thresholds(set_scores, labels, units, policy.coverage, policy.per_class, margin)
+    constants = constants.with_values(unknown_threshold=_loosen(unknown), conformal_threshold=_loosen(conformal))
     return Calibration(evidence, policy, decide, constants)
 
 

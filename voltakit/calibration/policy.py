@@ -22,6 +22,8 @@ class Policy:
     set_score: SetScore = "lac"
     score: Score = "joined"
     signal_shares: tuple[float, ...] = (1.0,)
+    # Rows that the temperature was fitted on look easier than new ones, by about this many ranks of the set's score.
+    spare_ranks: int = 1
 
     def __post_init__(self) -> None:
         check_choice("calibrator", self.calibrator, get_args(Calibrator))

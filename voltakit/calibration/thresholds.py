@@ -11,15 +11,17 @@ from voltakit.data.units import unit_weights
 UNBOUNDED = float(np.finfo(np.float32).max)  # stands for infinity, which JSON cannot hold
 
 
-def conformal_quantile(scores: Floats, level: float, units: Keys | None = None) -> float:
+def conformal_quantile(scores: Floats, level: float, units: Keys | None = None, margin: float = 0) -> float:
     """The ⌈(n+1)·level⌉-th smallest score: a new exchangeable one stays at or under it that often.
 
     With `units`, n counts those and each row weighs its share of one, which keeps the promise for a row of a new unit.
+    `margin` raises the level, but only as far as the largest score.
     """
     order = np.argsort(scores)
     reached = np.cumsum(np.ones(len(scores)) if units is None else unit_weights(units)[order])
-    place = reached.searchsorted((round(reached.max(initial=0)) + 1) * level - 1e-6)  # in floats, 100 × 0.07 is above 7
-    value = float(scores[order[place]]) if place < len(scores) else math.inf
+    ranks = (round(reached.max(initial=0)) + 1) * np.array([level, level + margin])
+    least, raised = reached.searchsorted(ranks - 1e-6)  # in floats, 100 × 0.07 is above 7
+    value = float(scores[order[min(raised, len(scores) - 1)]]) if least < len(scores) else math.inf
     return value if math.isfinite(value) else UNBOUNDED
 
 
@@ -29,12 +31,15 @@ def units_needed(level: float) -> int:
     return math.ceil(exact / (1 - exact))
 
 
-def conformal_thresholds(set_scores: Floats, labels: Ints, units: Keys, coverage: float, per_class: bool) -> Floats:
+def conformal_thresholds(
+    set_scores: Floats, labels: Ints, units: Keys, coverage: float, per_class: bool, margin: float = 0
+) -> Floats:
     """One threshold for each class, from the [N, K] scores of held-out rows."""
     classes = set_scores.shape[1]
     of_truth = set_scores[np.arange(len(labels)), labels]
     if not per_class:
-        return np.full(classes, conformal_quantile(of_truth, coverage, units), np.float32)
+        return np.full(classes, conformal_quantile(of_truth, coverage, units, margin), np.float32)
     return np.array(
-        [conformal_quantile(of_truth[labels == k], coverage, units[labels == k]) for k in range(classes)], np.float32
+        [conformal_quantile(of_truth[labels == k], coverage, units[labels == k], margin) for k in range(classes)],
+        np.float32,
     )

@@ -26,13 +26,14 @@ from voltakit.run.plan import Plan
 from voltakit.runtime.contract import decode
 
 
-def _keep_the_crop(record: dict[str, Any]) -> None:
-    """Every backbone of format 1 saw the central square."""
+def _keep_the_answers(record: dict[str, Any]) -> None:
+    """Every backbone of format 1 saw the central square, and no threshold had a rank to spare."""
+    record["policy"]["spare_ranks"] = 0
     if record["backbone"] is not None:
         record["backbone"]["crop"] = "centre"
 
 
-MIGRATIONS = {1: None, 2: _keep_the_crop}
+MIGRATIONS = {1: None, 2: _keep_the_answers}
 RUNS = Path("runs")
 RECORD_FILE, ROWS_FILE, EXPORTS_FILE = "run.json", "rows.safetensors", "exports.txt"
 

@@ -59,6 +59,7 @@ class CalibrationFacts(TypedDict):
     rows: int
     guarantee: Literal["exact", "approximate"]
     units: NotRequired[int]  # from here on, since format 2
+    spare_ranks: NotRequired[int]
     outputs_of: NotRequired[Literal["the file", "fold heads"]]
 
 
