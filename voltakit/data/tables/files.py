@@ -21,7 +21,6 @@ from voltakit.data.tables.scratch import ROOM_CURE, scratch_file, temporary_fold
 from voltakit.data.tables.sheet import Sheet
 from voltakit.data.tables.text import read_blocks
 from voltakit.data.tables.typed import load_frame, load_json_lines, load_parquet
-from voltakit.data.tables.workbooks import workbook_rows
 from voltakit.errors import VoltakitError
 
 
@@ -68,6 +67,8 @@ def _load_file(
         if suffix in (".jsonl", ".ndjson"):
             return load_json_lines(database, blocks, copy, path)
         if suffix in WORKBOOK_SUFFIXES:
+            from voltakit.data.tables.workbooks import workbook_rows  # here, since a device may lack calamine
+
             load_rows(database, workbook_rows(path, fill_merged), copy, path)
         elif suffix == ".arff":
             load_rows(database, arff_rows(blocks, path), copy, path)
