@@ -71,6 +71,12 @@ def fit_temperature(
     return Temperature(float(np.exp(-point[0])), centre, -point[1:] / spread)
 
 
+def scaled_nll(logits: Floats, labels: Ints) -> float:
+    """The NLL at the best single temperature, by which two models compare however overconfident each is."""
+    gaps = (logits - logits.max(1, keepdims=True)) / fit_temperature(logits, labels).temperature
+    return float((np.log(np.exp(gaps).sum(1)) - gaps[np.arange(len(labels)), labels]).mean())
+
+
 @final
 class _Gaps:
     """Each logit less its row's largest, in blocks that stay in the processor's cache.

@@ -17,7 +17,7 @@ Use = Annotated[list[str] | None, Option(help="A column to learn from that would
 Images = Annotated[str | None, Option(help="The folder of the photos that a table names.")]
 Encoding = Annotated[str | None, Option(help="Of a text table, such as cp1251. Default: detected.")]
 Header = Annotated[bool, Option(" /--no-header", help="The table's first row is data.", show_default=False)]
-BACKBONE = "paper, fast, balanced, accurate or a timm name; NAME@160 sets the size."
+BACKBONE = "paper, fast, balanced, accurate, large or a timm name; NAME@160 sets the size."
 Backbone = Annotated[str, Option(help=BACKBONE)]
 Weights = Annotated[Path | None, Option(help="A local file of the backbone's weights, for work offline.")]
 Crop = Annotated[Literal["none", "centre"], Option(help="What the model sees: the whole frame, or its central square.")]

@@ -7,6 +7,8 @@ import voltakit
 from voltakit.cli import options
 from voltakit.cli.messages import say, suggest
 
+POOR_ACCURACY = 0.9
+
 
 def train(
     data: options.Data = "digits",
@@ -24,6 +26,14 @@ def train(
     budget_ms: Annotated[
         float | None, Option(help="Choose the most accurate backbone, size and precision that answer in this time.")
     ] = None,
+    tune: Annotated[bool, Option("--tune", help="Train the backbone on your photos too, if that helps.")] = False,
+    teacher: Annotated[
+        str | None, Option(help="A backbone that --tune may learn from, or none. Default: balanced.")
+    ] = None,
+    epochs: Annotated[
+        int | None, Option(help="Passes of --tune over the photos. Default: 8 to 40, by their number.")
+    ] = None,
+    unlabelled: Annotated[str | None, Option(help="More photos of the same kind, for the teacher to teach on.")] = None,
     group: options.Group = None,
     keep: Annotated[float, Option(help=options.KEEP)] = 0.95,
     coverage: Annotated[float, Option(help=options.COVERAGE)] = 0.9,
@@ -57,8 +67,20 @@ def train(
         height, width, _ = search.input_shape
         title = f"Within {search.budget_ms:g} ms on {search.provider}, for {height} x {width} pixels"
         print_table(["Backbone", "Precision", "ms", "Probe accuracy", "Rows", ""], tried, title)
-    rows = result.rows
-    if result.folds:
+    rows, tuning = result.rows, result.tuning
+    if tuning:
+        say(
+            f"On {tuning.validation_rows:,} validation photos, a linear probe's accuracy went from "
+            f"{tuning.frozen_accuracy:.1%} to {tuning.tuned_accuracy:.1%}. "
+            + (
+                "The tuned backbone is kept."
+                if tuning.kept
+                else "Its NLL did not fall, so the frozen backbone is kept."
+            )
+        )
+    if result.folds and tuning and tuning.kept:
+        say(f"Cross-fitted those photos in {result.folds} folds, so the guarantees are approximate.")
+    elif result.folds:
         say(f"Cross-fitted {rows['fit']:,} rows in {result.folds} folds, so the guarantees are approximate.")
     else:
         say(f"Fitted on {rows['fit']:,} rows, tuned on {rows['tune']:,}, set thresholds on {rows['calibrate']:,}.")
@@ -69,5 +91,7 @@ def train(
         if result.test.independent_rows < 0.9 * result.test.rows:
             title += f", worth {result.test.independent_rows:,.0f} independent ones"
         print_quality(title, result.test, keep, coverage)
+        if result.backbone and not tuning and result.test.accuracy < POOR_ACCURACY:
+            say("A backbone that learns your photos may do much better. Try: --backbone fast --tune")
     print(f"Saved the run to {result.run}")
     suggest("export", result.run, "--format", "onnx")

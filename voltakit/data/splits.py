@@ -21,6 +21,7 @@ logger = logging.getLogger(__name__)
 TEN_FOLDS_BELOW = 2000  # rows
 LEAST_VALIDATION_PART = 2000  # units; a smaller one joins the training rows
 FEWEST_UNITS = 6
+WITHHELD_SHARE, WITHHELD_UNITS, WITHHELD_FOLDS = 0.2, (40, 1000), 4
 
 
 class Role(IntEnum):
@@ -110,6 +111,21 @@ def split_rows(labels: Ints, units: Keys, parts: Names | None, seed: int, shares
         count = min(unit_count, 10 if pool.sum() < TEN_FOLDS_BELOW else 5)
         folds[pool] = deal_folds(labels[pool], units[pool], count, seed)
     return Split(roles, folds)
+
+
+def withhold(split: Split, labels: Ints, units: Keys, seed: int) -> Split:
+    """For a backbone that learns from the fitting rows: only those that it is kept from may be cross-fitted."""
+    if not split.fold_count:
+        return split
+    pool, folds = split.rows(Role.FIT), np.full_like(split.folds, -1)
+    count, (positions, _) = (
+        count_units(units[pool]),
+        _positions(labels[pool], units[pool], len(Role) * seed + Role.UNUSED),
+    )
+    share = min(0.5, np.clip(WITHHELD_SHARE * count, *WITHHELD_UNITS) / count)
+    rows = pool[positions <= max(share, np.unique(positions)[1])]
+    folds[rows] = deal_folds(labels[rows], units[rows], min(WITHHELD_FOLDS, count_units(units[rows])), seed)
+    return Split(split.roles, folds)
 
 
 def deal_folds(labels: Ints, units: Keys, count: int, seed: int) -> Ints:

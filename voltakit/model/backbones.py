@@ -1,11 +1,10 @@
-"""Frozen timm networks with their preprocessing: raw pixels in, one feature vector out."""
+"""Pretrained timm networks with their preprocessing: raw pixels in, one feature vector out."""
 
 import hashlib
 import json
 import logging
 import uuid
-from dataclasses import asdict, dataclass
-from functools import cached_property
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, final, get_args
 
@@ -32,6 +31,7 @@ PRESETS = {
     "fast": Preset("mobilenetv4_conv_small.e2400_r224_in1k", 160, stages=3),
     "balanced": Preset("vit_small_patch14_dinov2.lvd142m", 126),
     "accurate": Preset("vit_small_patch14_dinov2.lvd142m", 196),
+    "large": Preset("vit_base_patch14_dinov2.lvd142m", 196),
 }
 MAX_SIZE = 1024
 
@@ -44,7 +44,7 @@ class Backbone(nn.Module):
         super().__init__()
         self.spec = spec if isinstance(spec, BackboneSpec) else None
         self.preprocessing = Preprocessing(spec.input if isinstance(spec, BackboneSpec) else spec)
-        self.network = network
+        self.network, self._identity = network, uuid.uuid4().hex
         self.eval().requires_grad_(False)
 
     def forward(self, image: Tensor) -> Tensor:
@@ -53,20 +53,29 @@ class Backbone(nn.Module):
     def embed(self, normalised: Tensor) -> Tensor:
         """In the precision of the network's weights; the features are float32."""
         output = self.network(normalised.to(next(self.network.parameters(), normalised).dtype))
-        features: Tensor = (
-            output if isinstance(output, Tensor) else torch.cat([each.mean((2, 3)) for each in output], 1)
-        )
-        return features.float()
+        if not isinstance(output, Tensor):
+            output = torch.cat([_pooled(each) for each in output], 1)
+        features: Tensor = output.float()
+        return features
 
-    @cached_property
+    @property
+    def is_tuned(self) -> bool:
+        """Such weights serve one run, so nothing that they give is kept in the shared cache."""
+        return self.spec is not None and self.spec.tuned
+
+    @property
     def digest(self) -> str:
-        """Names the weights and the preprocessing together. Someone else's code cannot be named by its weights."""
-        if self.spec is None:
-            return uuid.uuid4().hex
-        hasher = hashlib.sha256(json.dumps(asdict(self.spec)).encode())
+        """Names the preprocessing and the weights as they are now. Someone else's code is named by this object too."""
+        hasher = hashlib.sha256(json.dumps(self._identity if self.spec is None else asdict(self.spec)).encode())
         for tensor in self.network.state_dict().values():
-            hasher.update(tensor.contiguous().numpy().data)
+            if isinstance(tensor, Tensor) and not tensor.is_quantized:
+                hasher.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
         return hasher.hexdigest()[:24]
+
+
+def _pooled(planes: Tensor) -> Tensor:
+    # A plain mean's gradient comes in another memory layout than the planes, which slows every layer before it.
+    return planes.permute(0, 2, 3, 1).mean((1, 2)) if planes.requires_grad else planes.mean((2, 3))
 
 
 def load_backbone(choice: str, weights: str | Path | None = None, crop: Crop = "none") -> Backbone:
@@ -118,11 +127,24 @@ def restore_backbone(spec: BackboneSpec, state: dict[str, Tensor]) -> Backbone:
     return Backbone(spec, network)
 
 
-def _create(spec: BackboneSpec, **options: Any) -> nn.Module:
+def at_side(backbone: Backbone, side: int) -> Backbone:
+    """The same network on photos of another side, unless it takes only one."""
+    if backbone.spec is None or _has_one_side(backbone.spec):
+        return backbone
+    return Backbone(replace(backbone.spec, size=side), backbone.network)
+
+
+def _has_one_side(spec: BackboneSpec) -> bool:
     import timm
 
     config = timm.models.get_pretrained_cfg(spec.name)
-    if config is not None and config.fixed_input_size:
+    return config is not None and config.fixed_input_size
+
+
+def _create(spec: BackboneSpec, **options: Any) -> nn.Module:
+    import timm
+
+    if _has_one_side(spec):
         options["img_size"] = spec.size
     if spec.stages:
         options |= {"features_only": True, "out_indices": tuple(range(-spec.stages, 0))}

@@ -19,6 +19,13 @@ def resolve_device(name: str) -> torch.device:
     return torch.device(name.lower())
 
 
+def mixed_precision(device: torch.device) -> torch.dtype:
+    """The fastest type that this hardware trains in."""
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    return torch.bfloat16 if device.type == "cpu" and has_fast_bfloat16() else torch.float32
+
+
 def has_fast_bfloat16() -> bool:
     """Without these instructions bfloat16 is emulated, and slower than float32."""
     return bool(torch.cpu._is_avx512_bf16_supported())

@@ -56,10 +56,11 @@ class BackboneSpec:
     std: list[float]
     licence: str
     crop: Crop = "none"
+    tuned: bool = False  # on the user's photos
 
     @property
     def title(self) -> str:
-        return f"{self.name}@{self.size}"
+        return f"{self.name}@{self.size}" + ", tuned" * self.tuned
 
     @property
     def input(self) -> InputSpec:

@@ -56,7 +56,7 @@ def torch_engine(backbone: Backbone, device: torch.device, exact: bool = False) 
     return Engine(
         f"{backbone.digest}-{device.type}-{'fp32-full' if exact else 'half-scaled'}",
         started,
-        cached=backbone.spec is not None,
+        cached=backbone.spec is not None and not backbone.is_tuned,
         min_side=None if exact else DECODE_MARGIN * side,
         batch_size=64 if on_cuda else min(32, max(2, CPU_BATCH_PIXELS // side**2)),
         workers=min(usable_cores(), 16) if on_cuda else usable_cores(),

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voltakit.arguments import user_path
-from voltakit.arrays import Keys, Names
-from voltakit.data.dataset import Dataset, Rows, check_kind
+from voltakit.arrays import Ints, Keys, Names
+from voltakit.data.dataset import Dataset, Inputs, Rows, check_kind
 from voltakit.data.digests import short_keys
 from voltakit.data.labels import class_numbers, match_classes, sorted_classes
 from voltakit.data.load import Source, load_dataset
@@ -22,7 +22,7 @@ from voltakit.data.splits import TRAINING, Shares, split_rows
 from voltakit.data.units import find_units, first_alike, keyed_by_name, observations
 from voltakit.errors import VoltakitError
 from voltakit.features.engines import Engine
-from voltakit.features.extraction import extract
+from voltakit.features.extraction import Extraction, extract
 from voltakit.run.plan import Plan
 from voltakit.storage.spool import join_rows, pieces, take_rows
 from voltakit.wording import counted, listing
@@ -87,10 +87,7 @@ def make_plan(
         if engine.cached:
             logger.info("Features: %d extracted, %d from the cache.", extracted, len(labels) - extracted)
         digests = kept([part.digests for part in found])[:]
-        keys, same = short_keys(digests), short_keys(kept([part.pictures for part in found])[:])
-        originals = original_names([each.inputs.name(row) for each in sources for row in range(len(each))])
-        altered = find_copies(features, kept([part.sketches for part in found]))
-        copies = find_units(keys, None, [same, altered, keyed_by_name(keys, np.array(originals)[places])])
+        copies, same = photo_copies([source.inputs for source in sources], found, places)
     units = copies
     if sources[0].groups is not None:
         groups = _joined([np.full(len(each), "") if each.groups is None else each.groups for each in sources])
@@ -102,6 +99,21 @@ def make_plan(
     )
     _tell_of_copies(plan, copies, same)
     return plan
+
+
+def photo_copies(
+    inputs: Sequence[Inputs], found: Sequence[Extraction], places: Ints | None = None
+) -> tuple[Keys, Keys]:
+    """For the joined photos, or those at `places`: a key shared by all versions of one, and one by identical ones."""
+    rows = np.arange(sum(map(len, inputs))) if places is None else places
+
+    def kept(name: str) -> Any:
+        return take_rows(join_rows([getattr(part, name) for part in found]), rows)
+
+    keys, same = short_keys(kept("digests")[:]), short_keys(kept("pictures")[:])
+    originals = original_names([each.name(row) for each in inputs for row in range(len(each))])
+    altered = find_copies(kept("features"), kept("sketches"))
+    return find_units(keys, None, [same, altered, keyed_by_name(keys, np.array(originals)[rows])]), same
 
 
 def _joined(arrays: Sequence[Any]) -> NDArray[Any]:

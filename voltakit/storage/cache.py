@@ -11,7 +11,7 @@ from platformdirs import user_cache_path
 from voltakit.errors import VoltakitError
 from voltakit.storage.writing import staged
 
-CACHE_SECTIONS = ("features", "graphs", "digests", "datasets", "unpacked", "comparisons")
+CACHE_SECTIONS = ("features", "graphs", "digests", "datasets", "unpacked", "comparisons", "tuning")
 CHECKSUM_BYTES = 32
 
 

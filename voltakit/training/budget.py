@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
-from voltakit.arrays import Floats, Ints, Pixels
+from voltakit.arrays import Ints, Pixels
 from voltakit.calibration.policy import Policy
 from voltakit.data.dataset import Images
 from voltakit.data.splits import Role, deal_folds
@@ -35,6 +35,7 @@ from voltakit.targets.target import Form
 from voltakit.training.classifiers import assemble
 from voltakit.training.extraction import fastest_engine
 from voltakit.training.heads import EMBEDDING_RECIPES
+from voltakit.training.probes import out_of_fold
 
 logger = logging.getLogger(__name__)
 
@@ -150,25 +151,10 @@ class Searcher:
         assert exact.features is not None
         assert lowered.features is not None
         labels, folds = exact.labels, deal_folds(exact.labels, exact.units, FOLDS, seed=0)
-        before, after = _probe(exact.features[:], lowered.features[:], labels, folds)
+        before, after = out_of_fold(exact.features[:], labels, folds, lowered.features[:])
         cost = precision_cost(before, after.argmax(1), labels)
         if cost.drop > MAX_DROP:
             logger.info("%s at %s loses %.3f of accuracy.", candidate.backbone, candidate.precision, cost.drop)
             return None
         brier = float(((after - np.eye(after.shape[1])[labels]) ** 2).sum(1).mean())
         return (-cost.accuracy, brier), replace(candidate, accuracy=cost.accuracy, rows=len(labels))
-
-
-def _probe(exact: Floats, lowered: Floats, labels: Ints, folds: Ints) -> Floats:
-    """Out-of-fold probabilities, [2, N, K], of a linear model fitted on the exact features, for both kinds."""
-    from sklearn.linear_model import LogisticRegression
-
-    mean, scale = exact.mean(0), exact.std(0) + 0.1 * exact.std(0).mean() + 1e-12
-    both = (np.stack([exact, lowered]) - mean) / scale
-    probabilities = np.zeros((2, len(labels), labels.max() + 1))
-    for fold in np.unique(folds):
-        if len(np.unique(labels[folds != fold])) > 1:
-            model = LogisticRegression(C=0.05, max_iter=500).fit(both[0][folds != fold], labels[folds != fold])
-            for into, features in zip(probabilities, both, strict=True):
-                into[np.ix_(folds == fold, model.classes_)] = model.predict_proba(features[folds == fold])
-    return probabilities

@@ -8,7 +8,7 @@ import torch
 
 from voltakit.calibration.fitting import Calibration, fit_calibration
 from voltakit.calibration.policy import Policy
-from voltakit.calibration.temperature import fit_temperature
+from voltakit.calibration.temperature import scaled_nll
 from voltakit.model.decision import Decision
 from voltakit.model.distance import ClassDistance
 from voltakit.model.encodings import WIDE, EmbeddingEncoding, Encoding, TableEncoding
@@ -24,6 +24,8 @@ EMBEDDING_RECIPES = [
     Recipe(hidden=(1024,), epochs=10, noise=0.55, fewest_steps=150),
     Recipe(hidden=(1024,), epochs=10, noise=0.15, fewest_steps=150, in_reserve=True),
 ]
+# A tuned backbone gives its own rows cleaner features than any new photo gets, which louder noise can make up for.
+AFTER_TUNING = Recipe(hidden=(1024,), epochs=10, noise=2.5, fewest_steps=150)
 # Tables range from noisy to nearly deterministic, so validation rows choose.
 TABLE_RECIPES = [
     Recipe(hidden=(256, 256), epochs=6, noise=0.35, fewest_steps=80),
@@ -71,17 +73,16 @@ def calibrate_heads(heads: Sequence[Head], plan: Plan, policy: Policy) -> Calibr
     return fit_calibration(plan.evidence([head.read for head in heads]), policy, Decision(policy).decide)
 
 
-def choose_trainers(plan: Plan, build: Build, seed: int, device: torch.device) -> list[Trainer]:
+def choose_trainers(plan: Plan, build: Build, seed: int, device: torch.device, tuned: bool = False) -> list[Trainer]:
     """The trainers of the recipe with which this network has the lowest scaled NLL on the tuning rows."""
 
-    def scaled_nll(trainers: list[Trainer]) -> float:
+    def nll(trainers: list[Trainer]) -> float:
         evidence = plan.evidence([head.read for head in train_heads(build, trainers, joined=False, guarded=False)])
-        logits, labels = evidence.readout.logits[evidence.tunes], evidence.labels[evidence.tunes]
-        scaled = torch.from_numpy(logits / fit_temperature(logits, labels).temperature)
-        return float(torch.nn.functional.cross_entropy(scaled, torch.from_numpy(labels)))
+        return scaled_nll(evidence.readout.logits[evidence.tunes], evidence.labels[evidence.tunes])
 
     candidates: list[list[Trainer]] = []
-    for recipe in TABLE_RECIPES if plan.columns and len(plan.columns) < WIDE else EMBEDDING_RECIPES:
+    recipes = TABLE_RECIPES if plan.columns and len(plan.columns) < WIDE else EMBEDDING_RECIPES
+    for recipe in recipes + [AFTER_TUNING] * tuned:
         if not recipe.in_reserve or candidates[0][0].is_drowned(build):
             candidates.append(make_trainers(plan, recipe, seed, device))
-    return candidates[0] if len(candidates) == 1 else min(candidates, key=scaled_nll)
+    return candidates[0] if len(candidates) == 1 else min(candidates, key=nll)

@@ -30,8 +30,10 @@ from voltakit.run.recall import keep_data_from_memory
 from voltakit.storage.writing import check_writable, staged_folder
 from voltakit.training.budget import BudgetSearch, Searcher
 from voltakit.training.classifiers import save_weights
-from voltakit.training.extraction import extract_my_share, fastest_engine, is_one_of_several
+from voltakit.training.extraction import extract_my_share, fastest_engine
 from voltakit.training.heads import calibrate_heads, choose_trainers, train_heads
+from voltakit.training.ranks import is_one_of_several, join_ranks, leave_rank_zero_alone
+from voltakit.tuning.stage import Tuner, Tuning, check_options
 from voltakit.wording import class_counts
 
 logger = logging.getLogger(__name__)
@@ -49,6 +51,7 @@ class TrainResult:
     policy: Policy
     test: Quality | None  # None where the data is too small to spare a test row
     search: BudgetSearch | None  # what `budget_ms` tried
+    tuning: Tuning | None  # what `tune` tried
 
 
 def train(
@@ -66,6 +69,10 @@ def train(
     weights: str | Path | None = None,
     crop: Crop = "none",
     budget_ms: float | None = None,
+    tune: bool = False,
+    teacher: str | None = None,
+    epochs: int | None = None,
+    unlabelled: Source | None = None,
     group: str | None = None,
     keep: float = 0.95,
     coverage: float = 0.9,
@@ -77,11 +84,15 @@ def train(
     device: str = "auto",
     out: str | Path | None = None,
 ) -> TrainResult:
-    """Train a head, calibrate it on held-out rows, measure it on the test rows, and write a new run folder."""
+    """Train a head, calibrate it on held-out rows, measure it on the test rows, and write a new run folder.
+
+    With `tune` the backbone learns the photos first, helped by a `teacher` backbone, which may be "none".
+    """
     chosen = find_method(method)
     changes: dict[str, Any] = {"keep": keep, "coverage": coverage, "per_class": per_class}
     changes |= {"calibrator": calibrator, "score": score, "set_score": set_score}
     chosen.policy(**changes)  # refuses bad ones before any long work
+    check_options(tune, teacher, epochs, unlabelled is not None)
     torch_device = resolve_device(device)
     if not 0 <= seed < 2**32:
         raise VoltakitError(f"The seed must be from 0 to {2**32 - 1}, not {seed}.")
@@ -94,14 +105,23 @@ def train(
     sources = open_sources(data, test, label, group, reading := Reading.of(images, encoding, header, ignore, use))
     is_table, load = bool(sources[0].columns), partial(load_backbone, weights=weights, crop=crop)
     if is_one_of_several() and (is_table or budget_ms is not None):
-        raise VoltakitError("Under torchrun only the extraction for one backbone is shared. Run this in one process.")
+        raise VoltakitError("Under torchrun only extraction and tuning are shared. Run this in one process.")
+    if tune and is_table:
+        raise VoltakitError("--tune trains a backbone on photos, and a table has none. Leave it out.")
     if budget_ms is not None and (is_table or not budget_ms > 0 or (weights and not backbone)):
         raise VoltakitError("--budget-ms takes a time above 0, and needs images, and --backbone with --weights.")
     # A search needs its plan first, and the plan needs features to find copies. The quickest ones serve.
     embedder = None if is_table else load(backbone or ("balanced" if budget_ms is None else "fast"))
-    engine, search = fastest_engine(embedder, torch_device), None
-    if engine is not None and is_one_of_several():
-        extract_my_share(sources, engine)
+    tuner, search, tuned = None, None, None
+    if tune and embedder is not None:
+        keeps_side = budget_ms is not None or "@" in (backbone or "")
+        tuner = Tuner.of(embedder, teacher, unlabelled, epochs, keeps_side, seed, torch_device)
+    if is_one_of_several():
+        join_ranks(torch_device)
+        extract_my_share([source.inputs for source in sources], fastest_engine(embedder, torch_device))
+        if not tune:
+            leave_rank_zero_alone()
+    engine = fastest_engine(embedder, torch_device)
     plan = make_plan(sources, engine, seed)
     counts = dict(zip(plan.classes, np.bincount(plan.labels, minlength=len(plan.classes)).tolist(), strict=True))
     logger.info("%d classes: %s.", len(counts), class_counts(counts))
@@ -109,8 +129,13 @@ def train(
     if budget_ms is not None:
         search = Searcher(plan, load, chosen.build, chosen.policy(**changes), torch_device).search(budget_ms, backbone)
         plan = plan.with_features(fastest_engine(embedder := load(search.chosen.backbone), torch_device))
+    extracted = plan.extracted
+    if tuner is not None and embedder is not None:
+        tuned = tuner.tune(embedder, plan)
+        embedder, plan = tuned.backbone, tuned.plan
 
-    split, trainers = plan.split, choose_trainers(plan, chosen.build, seed, torch_device)
+    is_tuned = embedder is not None and embedder.is_tuned
+    split, trainers = plan.split, choose_trainers(plan, chosen.build, seed, torch_device, is_tuned)
     policy = chosen.policy(len(split.rows(Role.FIT)), **changes)
     heads = train_heads(chosen.build, trainers, policy.score == "joined")
     calibration = calibrate_heads(heads, plan, policy)
@@ -140,6 +165,8 @@ def train(
         save_weights(embedder, heads, draft)
         keep_data_from_memory(sources, draft)
         write_run(draft, record, plan, predictions)
+    if tuned is not None:
+        tuned.checkpoint.unlink(missing_ok=True)
     return TrainResult(
         run=folder,
         method=method,
@@ -147,8 +174,9 @@ def train(
         classes=plan.classes,
         rows={role.name.lower(): len(split.rows(role)) for role in Role},
         folds=split.fold_count,
-        extracted=plan.extracted,
+        extracted=extracted,
         policy=policy,
         test=measured,
         search=search,
+        tuning=tuned.report if tuned else None,
     )

@@ -37,7 +37,8 @@ def backbone_graph(
     `frame` fixes the height and width. int8 needs training `images`, of which it looks at a few.
     """
     half, spec = precision == "fp16", backbone.preprocessing.spec
-    graph = _cached(f"{backbone.digest}-{'fp16' if half else 'fp32'}", lambda: _trace(backbone, half))
+    cached = (lambda key, make: make()) if backbone.is_tuned else _cached
+    graph = cached(f"{backbone.digest}-{'fp16' if half else 'fp32'}", lambda: _trace(backbone, half))
     if frame is not None and (min(frame) == spec.height if spec.crop else frame == [spec.height, spec.width]):
         graph = skip_resize(graph)
     else:
@@ -53,7 +54,7 @@ def backbone_graph(
     some = fitting.take(np.sort(np.random.default_rng(0).permutation(len(fitting))[:RANGE_IMAGES]))
     key = hashlib.sha256(graph + some.digests().tobytes()).hexdigest()[:24]
     with progress_bar("Quantising"):
-        return _cached(f"{key}-int8", lambda: quantise(graph, lambda: readable(some)))
+        return cached(f"{key}-int8", lambda: quantise(graph, lambda: readable(some)))
 
 
 @final

@@ -36,7 +36,8 @@ def lower_classifier(classifier: Shippable, policy: Policy, form: Form, fitting:
             {name: onnx.load_from_string(part) for name, part in parts.items() if part}, CONTRACT.outputs, is_foreign
         )
 
-    return lowered_parts(graph_engine(graph, cached=not is_foreign) if graph else None, head, decision, whole)
+    is_shared = isinstance(backbone, Backbone) and not backbone.is_tuned
+    return lowered_parts(graph_engine(graph, cached=is_shared) if graph else None, head, decision, whole)
 
 
 @lru_cache(1)  # tracing takes seconds, and one head is often lowered behind several backbones

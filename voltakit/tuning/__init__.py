@@ -1,0 +1,1 @@
+"""Tuning: a stage from one Backbone to another, on the fitting rows."""
