@@ -1,6 +1,8 @@
 """Synthetic photos and tables, and a way to run the command line."""
 
 import csv
+import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +13,10 @@ from PIL import Image
 RELEASED = Path(__file__).parent / "released" / "format-1"
 BACKBONE = "test_resnet.r160_in1k@32"
 COLOURS = {"blue": (60, 90, 170), "green": (70, 150, 90), "red": (170, 80, 70)}
+
+
+# The test backbone's random weights have far to go, and nothing to lose.
+BOLD_RATES = {"matrix_rate": 0.03, "other_rate": 0.005}
 
 
 def photo(colour, rng):
@@ -39,6 +45,17 @@ def write_noise(folder, count, seed=0):
     return folder
 
 
+def write_stripes(path, count, seed=0):
+    """Faint stripes on a coloured ground, whose direction is the class. A frozen random backbone hardly sees them."""
+    rng, (down, across) = np.random.default_rng(seed), np.mgrid[:32, :32]
+    labels = rng.integers(0, 3, count)
+    waves = np.stack([down, across, (down + across) * 0.7])[labels] * rng.uniform(0.7, 1.2, (count, 1, 1))
+    stripes = 22 * np.sin(waves + rng.uniform(0, 7, (count, 1, 1)))[..., None]
+    pixels = rng.uniform(88, 168, (count, 1, 1, 3)) + stripes + rng.normal(0, 12, (count, 32, 32, 3))
+    np.savez(path, images=pixels.clip(0, 255).astype(np.uint8), labels=labels)
+    return path
+
+
 def write_table(path, rows, seed=0):
     """Three overlapping classes, with a skewed column, a category and missing cells."""
     rng = np.random.default_rng(seed)
@@ -51,6 +68,18 @@ def write_table(path, rows, seed=0):
             mass = round(np.exp(rng.normal(kind)), 3)
             writer.writerow([round(rng.normal(10 + 2 * kind), 3), mass, soil, width, ["fern", "moss", "reed"][kind]])
     return path
+
+
+def torchrun(script, folder, *words):
+    """Run that source in two processes, which meet on the loopback interface."""
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    (folder / "script.py").write_text(script)
+    launch = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
+    command = [sys.executable, *launch, folder / "script.py", *words]
+    return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
 
 
 def run_cli(*words, cwd=None, python_options=()):

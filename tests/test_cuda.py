@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from samples import BOLD_RATES, write_stripes
 
 import voltakit
 from voltakit.data.load import load_dataset
@@ -34,6 +35,16 @@ def test_each_method_trains_on_the_gpu_and_exports(method, table, tmp_path):
 def test_the_same_seed_gives_the_same_model_on_the_gpu(photos, backbone, tmp_path):
     runs = [voltakit.train(photos, **backbone, device="cuda", out=tmp_path / name).run for name in "ab"]
     assert (runs[0] / "heads.safetensors").read_bytes() == (runs[1] / "heads.safetensors").read_bytes()
+
+
+def test_tuning_on_the_gpu_learns_and_gives_the_same_model_twice(backbone, tmp_path, monkeypatch):
+    for name, rate in BOLD_RATES.items():
+        monkeypatch.setattr(f"voltakit.tuning.recipe.Recipe.{name}", rate)
+    data, options = write_stripes(tmp_path / "stripes.npz", 400), {"tune": True, "teacher": "none", "epochs": 15}
+    first, second = (voltakit.train(data, **backbone, **options, device="cuda", out=tmp_path / name) for name in "ab")
+    assert first.tuning.kept
+    assert first.test.accuracy > 0.8
+    assert (first.run / "backbone.safetensors").read_bytes() == (second.run / "backbone.safetensors").read_bytes()
 
 
 @pytest.mark.parametrize("file", ["photo_onnx", "photo_torchscript"])

@@ -1,12 +1,9 @@
 """Extraction shared among the processes of `torchrun`."""
 
-import socket
-import subprocess
-import sys
-
 import h5py
 import numpy as np
 import torch
+from samples import torchrun
 
 from voltakit.data.load import load_dataset
 from voltakit.features.extraction import extract
@@ -35,28 +32,15 @@ print("extracted", voltakit.train(photos, backbone=backbone, weights=weights, de
 def test_two_ranks_give_one_processs_features_and_a_killed_one_loses_little(
     photos, backbone, tmp_path, empty_cache, monkeypatch
 ):
-    def torchrun(die):
-        with socket.socket() as free:
-            free.bind(("127.0.0.1", 0))
-            port = free.getsockname()[1]
-        launch = [
-            "-m",
-            "torch.distributed.run",
-            "--nproc-per-node=2",
-            "--master-addr=127.0.0.1",
-            f"--master-port={port}",
-        ]
-        words = [tmp_path / "script.py", photos, backbone["backbone"], backbone["weights"], tmp_path / "run", die]
-        return subprocess.run([sys.executable, *launch, *words], capture_output=True, text=True, check=False)
+    def train(die):
+        return torchrun(SCRIPT, tmp_path, photos, backbone["backbone"], backbone["weights"], tmp_path / "run", die)
 
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
-    (tmp_path / "script.py").write_text(SCRIPT)
-    assert torchrun(die="yes").returncode
+    assert train(die="yes").returncode
     kept = set(empty_cache.rglob("*.h5"))
     assert kept
     assert not (tmp_path / "run").exists()
 
-    finished = torchrun(die="")
+    finished = train(die="")
     assert finished.stdout == "extracted 0\n", finished.stderr  # rank 0 found every share in the cache
     assert sum(len(h5py.File(shard)["digests"]) for shard in empty_cache.rglob("*.h5")) == 120  # none done twice
     images = load_dataset(photos).inputs

@@ -43,7 +43,7 @@ class Augmentation:
     ) -> Tensor:
         least, most = self.areas
         size = (least + (most - least) * (area + 1) / 2).sqrt()
-        stretch = (stretch * MOST_STRETCH * (least < most)).exp()
+        stretch = (stretch * MOST_STRETCH * (least < 1)).exp()
         width, height = ((size * factor).clamp(max=max(1, most)) for factor in (stretch, 1 / stretch))
         across, down = across * ((1 - width).abs() + self.shift), down * ((1 - height).abs() + self.shift)
         width = width.copysign(mirror) if self.mirror else width

@@ -8,24 +8,24 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from voltakit.arrays import Floats, Ints
+from voltakit.arrays import Bools, Floats, Ints
 from voltakit.training.probes import out_of_fold
 from voltakit.tuning.augmentation import DRAWS, Augmentation
 from voltakit.wording import counted
 
-# From the boldest down, each with the share of a probe's skill that must be left on photos so cropped.
+# From the boldest down, each with the share of a probe's right answers that must survive it. The last cuts nothing off.
 CROPS = (
     (Augmentation((0.2, 1.0), degrees=15), 0.9),
-    (Augmentation((0.65, 1.08), shift=0.1, degrees=10), 0.6),
-    (Augmentation((0.92, 1.08), shift=0.03, degrees=3), -math.inf),
+    (Augmentation((0.65, 1.08), shift=0.1, degrees=10), 0.7),
+    (Augmentation((1.0, 1.15)), 0.0),
 )
-LIGHT, LIGHT_SKILL = 0.25, 0.9
-ORIENTED_SHARE, ORIENTED_Z = 0.8, 3.0
+LIGHT, LIGHT_SURVIVAL = 0.25, 0.85
+ORIENTED_SHARE, ORIENTED_Z = 0.8, 2.3
 LEAST_ERROR, FOREIGN_ERROR = 0.02, 0.3
 FEWEST_VIEWS, USUAL_EPOCHS, MOST_EPOCHS = 24_000, 8, 40
 PLENTY = 3000  # photos, from which even familiar ones can teach the middle stages
 TEACHER_VIEWS, MOST_VIEWS = 2400, 4  # in all, and of one photo
-SMALLEST_SIDE, ENLARGEMENT = 96, 3
+SMALLEST_SIDE, ENLARGEMENT = 128, 3
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Recipe:
     @property
     def middle_share(self) -> float:
         """Of those rates, for the middle stages. The OOD score leans on them, so they move only where it pays."""
-        return max(0.4, self.foreignness) if self.foreignness >= 0.4 or self.photos >= PLENTY else 0.0
+        return max(0.5, self.foreignness) if self.foreignness >= 0.4 or self.photos >= PLENTY else 0.0
 
     @property
     def views(self) -> int:
@@ -69,13 +69,13 @@ class Recipe:
 
     def describe(self) -> str:
         change = self.augmentation
-        crop = "bold" if change.areas[0] < 0.5 else "mild" if change.areas[0] < 0.9 else "slight"
+        crop = "bold crops" if change.areas[0] < 0.5 else "mild crops" if change.areas[0] < 1 else "small shifts"
         flags = {
             "changes of light": change.light,
             "mirroring": change.mirror,
             "turning upside down": change.upside_down,
         }
-        safe = ", ".join([f"{crop} crops", *(name for name, is_safe in flags.items() if is_safe)])
+        safe = ", ".join([crop, *(name for name, is_safe in flags.items() if is_safe)])
         photos = f"{self.photos:,} photos" + f" and {self.unlabelled:,} unlabelled ones" * bool(self.unlabelled)
         source = (
             f"the labels and, at weight {self.teacher_share:g}, the teacher"
@@ -108,20 +108,17 @@ def choose_recipe(
         torch.rand(len(labels), DRAWS, generator=torch.Generator().manual_seed(0)),
     )
     plain, trials = read(Augmentation(), still), [crop for crop, _ in CROPS[:-1]] + [Augmentation(light=LIGHT)]
-    accuracy, *changed = _accuracies(plain, labels, folds, *(read(trial, draws) for trial in trials))
-    shares = np.bincount(labels) / len(labels)
-    chance, noise = shares @ shares, len(labels) ** -0.5
-    # Where the probe has no skill to lose, nothing shows a change to be safe.
-    *cropped, relit = ((each - chance) / (accuracy - chance) if accuracy > chance + noise else 0 for each in changed)
+    right, *right_if_changed = _is_right(plain, labels, folds, *(read(trial, draws) for trial in trials))
+    *cropped, relit = ((each & right).sum() / max(1, right.sum()) for each in right_if_changed)
     augmentation = replace(
-        next(crop for (crop, needed), skill in zip(CROPS, [*cropped, 0], strict=True) if skill >= needed),
-        light=LIGHT if relit >= LIGHT_SKILL else 0.0,
+        next(crop for (crop, needed), survived in zip(CROPS, [*cropped, 0], strict=True) if survived >= needed),
+        light=LIGHT if relit >= LIGHT_SURVIVAL else 0.0,
         mirror=not _is_oriented(plain - read(Augmentation(mirror=True), still), labels),
         upside_down=not _is_oriented(plain - read(Augmentation(upside_down=True), still), labels),
     )
 
-    error = max(1 - accuracy, LEAST_ERROR)
-    spared = 0 if taught is None else 1 - (1 - _accuracies(taught, labels, folds)[0]) / error
+    error = max(1 - float(right.mean()), LEAST_ERROR)
+    spared = 0 if taught is None else 1 - (1 - _is_right(taught, labels, folds).mean()) / error
     teacher_share = round(float(np.clip(3 * spared, 0, 1)), 1)  # sparing a third of the errors earns full trust
     foreignness = round((1 - teacher_share) * min(1, error / FOREIGN_ERROR), 1)
     epochs = epochs or min(MOST_EPOCHS, max(USUAL_EPOCHS, math.ceil(FEWEST_VIEWS / photos)))
@@ -129,8 +126,9 @@ def choose_recipe(
     return Recipe(augmentation, teacher_share, foreignness, photos, usable, epochs)
 
 
-def _accuracies(features: Floats, labels: Ints, folds: Ints, *others: Floats) -> list[float]:
-    return list(map(float, (out_of_fold(features, labels, folds, *others).argmax(2) == labels).mean(1)))
+def _is_right(features: Floats, labels: Ints, folds: Ints, *others: Floats) -> Bools:
+    is_right: Bools = out_of_fold(features, labels, folds, *others).argmax(2) == labels
+    return is_right
 
 
 def _is_oriented(differences: Floats, labels: Ints) -> bool:

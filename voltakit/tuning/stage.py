@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -19,6 +20,7 @@ from voltakit.errors import VoltakitError
 from voltakit.features.engines import Engine
 from voltakit.features.extraction import extract
 from voltakit.model.backbones import Backbone, at_side, load_backbone
+from voltakit.model.preprocessing import EXAMPLE_PHOTOS
 from voltakit.run.plan import Plan
 from voltakit.storage.cache import cache_folder
 from voltakit.storage.spool import join_rows
@@ -137,9 +139,11 @@ class Tuner:
         tuned = self._taught(start, lessons, len(plan.classes), checkpoint)
         leave_rank_zero_alone()
 
-        held = held.with_features(fastest_engine(tuned, self.device))
-        validation = held.split.rows(Role.TUNE) if not held.split.fold_count else held.split.held_out()
-        (before, old_nll), (after, new_nll) = (_validate(each, rows[:PROBE_ROWS], validation) for each in (plan, held))
+        validation = held.split.held_out() if held.split.fold_count else held.split.rows(Role.TUNE)
+        (before, old_nll), (after, new_nll) = _validate(plan, rows[:PROBE_ROWS], validation), (0.0, math.inf)
+        if tuned(EXAMPLE_PHOTOS).isfinite().all():
+            held = held.with_features(fastest_engine(tuned, self.device))
+            after, new_nll = _validate(held, rows[:PROBE_ROWS], validation)
         name = self.teacher.spec.title if teacher and self.teacher and self.teacher.spec else None
         report = Tuning(recipe, name, len(validation), before, after, kept=new_nll < old_nll)
         return Tuned(tuned, held, report, checkpoint) if report.kept else Tuned(frozen, plan, report, checkpoint)
