@@ -1,6 +1,5 @@
 """Accuracy, calibration and OOD detection of exported files, scored by plain ONNX Runtime."""
 
-import shutil
 from functools import partial
 from pathlib import Path
 
@@ -31,7 +30,7 @@ def score(run: Path, precision: str, test: Path, ood: list[Path]) -> tuple[list[
     exported = voltakit.export(run, precision=precision, max_drop=1)
     outputs, names = plain_outputs(exported.path, test)
     measured = quality(outputs, class_numbers(names, exported.metadata.classes))
-    others = [plain_outputs(exported.path, source)[0] for source in ood]
+    others = [plain_outputs(exported.path, source, labelled=False)[0] for source in ood]
     found = [(auroc(outputs.ood_score, other.ood_score), float(other.is_unknown.mean())) for other in others]
     return [getattr(measured, name) for name in FIGURES], found
 
@@ -71,17 +70,6 @@ def flowers(data: Path, work: Path) -> None:
     publish("accuracy.md", "flowers", ["flowers", "precision", "seed", *FIGURES, "Tiny ImageNet AUROC", "caught"], rows)
 
 
-def left_out(data: Path, work: Path) -> None:
-    rows = []
-    for name in sorted(folder.name for folder in (data / "flowers" / "train").iterdir()):
-        shutil.copytree(data / "flowers", work / name, ignore=shutil.ignore_patterns(name))
-        run = voltakit.train(work / name, out=work / f"without-{name}").run
-        outputs, names = plain_outputs(voltakit.export(run).path, data / "flowers")
-        scores = (outputs.ood_score, -outputs.confidence)
-        rows.append([name, *(auroc(values[names != name], values[names == name]) for values in scores)])
-    publish("accuracy.md", "left-out", ["left out", "AUROC of the score", "of the top probability"], rows)
-
-
 if __name__ == "__main__":
     presets = {preset: partial(cifar, preset=preset) for preset in CIFAR_PLAN}
-    run_parts(__doc__, presets | {"flowers": flowers, "left-out": left_out})
+    run_parts(__doc__, presets | {"flowers": flowers})

@@ -66,9 +66,9 @@ def plain_session(model: Path | str, threads: int):
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
-def plain_outputs(model: Path, source: Path) -> tuple[Outputs, np.ndarray | None]:
+def plain_outputs(model: Path, source: Path, labelled: bool = True) -> tuple[Outputs, np.ndarray | None]:
     """A file's outputs on a data set, from ONNX Runtime alone, and the set's class names where it has them."""
-    dataset, session = load_dataset(source, labelled="noise" not in source.name).for_testing(), plain_session(model, 1)
+    dataset, session = load_dataset(source, labelled=labelled).for_testing(), plain_session(model, 1)
 
     def answer(start: int) -> Outputs:
         pictures = [dataset.inputs.read(index) for index in range(start, min(start + step, len(dataset)))]

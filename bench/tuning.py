@@ -28,8 +28,8 @@ PAGE = "tuning.md"
 HEADER = ["Accuracy", "ECE", "ECE of a perfect model, up to", "Coverage", "False unknowns"]
 PEER_RATES = (3e-4, 1e-3, 3e-3)
 PEER_NETWORKS = {"MobileNetV4": PRESETS["fast"].name, "ResNet-18": PRESETS["paper"].name}
-SHORTER_EPOCHS = {"svhn": (6, 12), "flowers": (5, 15)}
-LARGE_ROWS = {"cifar10-train": 5000, "cifar10-test": 2000, "cifar100-test": 1000}
+SHORTER_EPOCHS = {"svhn": (5,), "flowers": (10,)}
+LARGE_ROWS = {"cifar10-train": 1500, "cifar10-test": 1000, "cifar100-test": 400}
 
 
 def svhn_folders(data: Path, work: Path) -> tuple[Path, Path]:
@@ -52,17 +52,16 @@ def open_set(name: str, data: Path, work: Path) -> tuple[Path, Path, list[Path]]
     ]
 
 
-def trained(train: Path, test: Path, run: Path, *options: object) -> tuple[Path, float, float]:
-    """The exported file, and the seconds and gigabytes that `train` took from an empty cache."""
-    with cold_cache():
-        seconds, gigabytes = run_command(*VOLTAKIT, "train", train, "--test", test, "--out", run, *options)
-        return voltakit.export(run).path, seconds, gigabytes
+def trained(train: Path, test: Path, run: Path, *options: object) -> tuple[Path, float]:
+    """The exported file, and the seconds that `train` took."""
+    seconds, _ = run_command(*VOLTAKIT, "train", train, "--test", test, "--out", run, *options)
+    return voltakit.export(run).path, seconds
 
 
 def scores(model: Path, test: Path, others: list[Path]) -> list[float]:
     outputs, names = plain_outputs(model, test)
     found = quality(outputs, class_numbers(names, voltakit.Predictor(model).metadata.classes))
-    areas = [auroc(outputs.ood_score, plain_outputs(model, other)[0].ood_score) for other in others]
+    areas = [auroc(outputs.ood_score, plain_outputs(model, other, labelled=False)[0].ood_score) for other in others]
     return [found.accuracy, found.ece, found.ece_floor_p95, found.coverage, found.false_unknown, *areas]
 
 
@@ -76,11 +75,12 @@ def against_frozen(data: Path, work: Path, name: str, seeds: int = 1) -> None:
         photo = {"image": np.random.default_rng(0).integers(0, 256, (1, 375, 500, 3), np.uint8)}
         calls = {kind: partial(plain_session(file[0], 1).run, None, photo) for kind, file in files.items()}
         latency = race(calls, rounds=20, calls=20)
-        for kind, (model, seconds, gigabytes) in files.items():
-            costs = [f"{1000 * latency[kind]:.2f}", f"{seconds:.0f}", f"{gigabytes:.1f}"]
-            rows.append([kind + f", seed {seed}" * (seeds > 1), *scores(model, test, others), *costs])
+        for kind, (model, _) in files.items():
+            rows.append(
+                [kind + f", seed {seed}" * (seeds > 1), *scores(model, test, others), f"{1000 * latency[kind]:.2f}"]
+            )
     areas = [f"AUROC against {other.stem.removesuffix('-test').removesuffix('-200')}" for other in others]
-    publish(PAGE, name, ["`fast`", *HEADER, *areas, "ms", "Seconds to train", "GB"], sorted(rows))
+    publish(PAGE, name, ["`fast`", *HEADER, *areas, "ms"], sorted(rows))
 
 
 def against_timm(data: Path, work: Path, name: str, side: int) -> None:
@@ -95,7 +95,8 @@ def against_timm(data: Path, work: Path, name: str, side: int) -> None:
             [f"timm, {title}, rate {best['rate']:g}", best["accuracy"], f"{best['seconds']:.0f}", f"{total:.0f}"]
         )
     for number, options in enumerate([*(["--epochs", epochs] for epochs in SHORTER_EPOCHS[name]), []]):
-        model, seconds, _ = trained(train, test, work / f"run-{number}", "--backbone", "fast", "--tune", *options)
+        with cold_cache():
+            model, seconds = trained(train, test, work / f"run-{number}", "--backbone", "fast", "--tune", *options)
         rows.append(
             [f"`{' '.join(map(str, ['fast --tune', *options]))}`", scores(model, test, [])[0], f"{seconds:.0f}", ""]
         )
@@ -106,7 +107,7 @@ def large(data: Path, work: Path) -> None:
     train, test, other = (
         first_rows(data / f"{name}.npz", rows, work / f"{name}.npz") for name, rows in LARGE_ROWS.items()
     )
-    model, _, _ = trained(train, test, work / "large", "--backbone", "large")
+    model = voltakit.export(voltakit.train(train, backbone="large", out=work / "large").run).path
     publish(
         "accuracy.md",
         "large",
@@ -122,7 +123,7 @@ if __name__ == "__main__":
             "svhn": partial(against_frozen, name="svhn"),
             "flowers": partial(against_frozen, name="flowers", seeds=3),
             "cifar": partial(against_frozen, name="cifar"),
-            "svhn-timm": partial(against_timm, name="svhn", side=128),
+            "svhn-timm": partial(against_timm, name="svhn", side=96),
             "flowers-timm": partial(against_timm, name="flowers", side=160),
             "large": large,
         },

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import softmax
 
 from voltakit.data.dataset import Column, Rows
+from voltakit.evaluation.by_class import quality_by_class
 from voltakit.evaluation.comparison import Comparison, Cost, MethodResult, PairedTest, Recommendation
 from voltakit.evaluation.latency import Speed
 from voltakit.evaluation.machine import describe_machine
@@ -23,7 +24,8 @@ def simulate(classes, rows, sharpen=1.0, distance=0.0, spread=4.0, seed=0):
     probabilities = softmax(sharpen * logits, 1).astype(np.float32)
     confidence, score = probabilities.max(1), rng.normal(distance, 1, rows).astype(np.float32)
     sets = probabilities >= np.minimum(confidence, 0.1)[:, None]
-    return Outputs(probabilities, probabilities.argmax(1), confidence, score, score > 1.64, sets), labels
+    accepted = (confidence > 0.9) & (score <= 1.64)
+    return Outputs(probabilities, probabilities.argmax(1), confidence, score, score > 1.64, sets, accepted), labels
 
 
 def shift_points(classes, sharpen=1.0):
@@ -39,7 +41,14 @@ def measurement(classes=("a", "b", "c"), rows=500, model="/home/kim/model.onnx",
     outputs, labels = simulate(len(classes), rows, sharpen)
     unfamiliar = {name: simulate(len(classes), 200, distance=distance, seed=1)[0] for name, distance in ood}
     inputs = Rows(np.zeros((rows, 1), np.float32), (Column("x"),), "/home/kim/rows.csv", np.arange(rows) + 1)
-    calibration = {"keep": 0.95, "coverage": 0.9, "per_class": False, "rows": 100, "guarantee": "exact"}
+    calibration = {
+        "keep": 0.95,
+        "coverage": 0.9,
+        "per_class": False,
+        "rows": 100,
+        "guarantee": "exact",
+        "max_error": 0.05,
+    }
     return Measurement(
         model=model,
         format="onnx",
@@ -48,12 +57,13 @@ def measurement(classes=("a", "b", "c"), rows=500, model="/home/kim/model.onnx",
             classes=tuple(classes),
             method="volta",
             temperature=1.0,
-            thresholds={"unknown": 1.64},
+            thresholds={"unknown": 1.64, "accept": 0.9},
             calibration=calibration,
         ),
         size_mb=1.5,
         data="rows.csv",
         quality=quality(outputs, labels),
+        classes=quality_by_class(outputs, labels, classes),
         agreement=None,
         ood={name: detection(outputs, other) for name, other in unfamiliar.items()},
         input_shape=(1,),

@@ -41,15 +41,19 @@ def test_a_released_run_still_gives_its_logits(folder):
 
 def test_a_released_run_exports_what_its_released_file_says(tmp_path):
     run, data = shutil.copytree(RELEASED / "volta", tmp_path / "run"), write_table(tmp_path / "plants.csv", rows=120)
-    assert_same(answers(voltakit.export(run, data=data).path, data), answers(RELEASED / "volta" / "model.onnx", data))
+    assert_same(
+        answers(voltakit.export(run, data=data).path, data),
+        answers(RELEASED / "volta" / "model.onnx", data),
+        accepts=False,
+    )
 
 
 @pytest.mark.parametrize("name", THEN)
 def test_a_released_photo_file_answers_as_it_did(name):
-    assert_same(answers(PHOTOS / name), THEN[name])
+    assert_same(answers(PHOTOS / name), THEN[name], accepts=False)
 
 
 @pytest.mark.parametrize("options", [{}, {"fixed_size": "40x64"}, {"format": "torchscript"}], ids=str)
 def test_a_released_photo_run_keeps_its_crop_and_its_folds(photo_run, options):
     path = voltakit.export(photo_run, **options).path
-    assert_same(answers(path), THEN[path.name])
+    assert_same(answers(path), THEN[path.name], accepts=False)

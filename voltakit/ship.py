@@ -77,10 +77,19 @@ def _describe(description: Description, calibration: Calibration) -> Metadata:
     return Metadata(
         **vars(description),
         temperature=constants.temperature.item(),
-        thresholds={"unknown": constants.unknown_threshold.item(), "conformal": constants.conformal_threshold.tolist()},
+        thresholds={
+            "unknown": constants.unknown_threshold.item(),
+            "conformal": constants.conformal_threshold.tolist(),
+            "accept": constants.accept_threshold.item(),
+        },
         calibration=calibration.facts(),
         figures=asdict(
-            quality(calibration.answer(evidence.readout.take(rows)), evidence.labels[rows], evidence.units[rows])
+            quality(
+                calibration.answer(evidence.readout.take(rows)),
+                evidence.labels[rows],
+                evidence.units[rows],
+                calibration.policy.costs,
+            )
         ),
     )
 

@@ -24,10 +24,12 @@ class Classifier {
     const auto image = Ort::Value::CreateTensor(memory, photo.rgb.data(), photo.rgb.size(), shape.data(), shape.size());
 
     const char* input = "image";
-    const std::array names{"probabilities", "label", "confidence", "ood_score", "is_unknown", "prediction_set"};
+    const std::array names{"probabilities", "label", "confidence", "ood_score",
+                           "is_unknown", "prediction_set", "is_accepted"};
     const auto out = session_.Run(Ort::RunOptions{}, &input, &image, 1, names.data(), names.size());
     return {values<float>(out[0]),    values<int32_t>(out[1])[0], values<float>(out[2])[0],
-            values<float>(out[3])[0], values<bool>(out[4])[0],    values<bool>(out[5])};
+            values<float>(out[3])[0], values<bool>(out[4])[0],    values<bool>(out[5]),
+            values<bool>(out[6])[0]};
   }
 
  private:

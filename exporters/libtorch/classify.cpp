@@ -21,7 +21,8 @@ class Classifier {
     const auto out = module_.forward({image}).toGenericDict();
     return {values<float>(out.at("probabilities")), values<int32_t>(out.at("label"))[0],
             values<float>(out.at("confidence"))[0], values<float>(out.at("ood_score"))[0],
-            values<bool>(out.at("is_unknown"))[0],  values<bool>(out.at("prediction_set"))};
+            values<bool>(out.at("is_unknown"))[0],  values<bool>(out.at("prediction_set")),
+            values<bool>(out.at("is_accepted"))[0]};
   }
 
  private:

@@ -40,7 +40,7 @@ class Classifier:
         return self._run({"features": np.array([[encode(row, column) for column in self.columns]], np.float32)})
 
     def _run(self, feed: dict[str, np.ndarray]) -> dict[str, Any]:
-        names = ["label", "confidence", "probabilities", "ood_score", "is_unknown", "prediction_set"]
+        names = ["label", "confidence", "probabilities", "ood_score", "is_unknown", "prediction_set", "is_accepted"]
         out = {name: batch[0].tolist() for name, batch in zip(names, self.session.run(names, feed), strict=True)}
         return out | {
             "label": self.classes[out["label"]],

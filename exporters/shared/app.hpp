@@ -31,6 +31,7 @@ struct Answer {
   float confidence, ood_score;
   bool is_unknown;
   std::vector<bool> prediction_set;
+  bool is_accepted;
 };
 
 inline nlohmann::ordered_json describe(const char* input, const Answer& answer, const std::vector<std::string>& classes) {
@@ -46,7 +47,8 @@ inline nlohmann::ordered_json describe(const char* input, const Answer& answer, 
           {"probabilities", probabilities},
           {"ood_score", answer.ood_score},
           {"is_unknown", answer.is_unknown},
-          {"prediction_set", prediction_set}};
+          {"prediction_set", prediction_set},
+          {"is_accepted", answer.is_accepted}};
 }
 
 // classify MODEL PHOTO...: prints one JSON object for each photo.

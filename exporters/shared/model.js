@@ -39,5 +39,6 @@ export function describe(outputs, classes) {
     ood_score: outputs.ood_score.data[0],
     is_unknown: Boolean(outputs.is_unknown.data[0]),
     prediction_set: classes.filter((_, index) => outputs.prediction_set.data[index]),
+    is_accepted: Boolean(outputs.is_accepted.data[0]),
   };
 }

@@ -55,7 +55,8 @@ function show(answer, coverage) {
   $("label").textContent = answer.is_unknown ? "Unknown" : answer.label;
   $("verdict").textContent = answer.is_unknown
     ? "This is unlike the photos that the model learned from, so do not rely on the classes below."
-    : `${percent(answer.confidence)} likely to be right`;
+    : `${percent(answer.confidence)} likely to be right. ` +
+      (answer.is_accepted ? "Accepted: it may be used without review." : "Review: a person should check it.");
   $("bars").replaceChildren(...likeliest.slice(0, MOST_SHOWN).map(bar));
   $("members").replaceChildren(...answer.prediction_set.map((name) => element("li", {}, name)));
   $("promise").textContent = `Built to hold the true class for ${+(100 * coverage).toFixed(2)}% of familiar photos.`;

@@ -27,16 +27,20 @@ def check_agreement(
     wanted, set_scores = calibration.decide(readout, constants)
     differences = np.abs(found.probabilities - wanted.probabilities)
     score_slack = SCORE_TOLERANCE * np.maximum(1, np.abs(wanted.ood_score))
-    tied = wanted.confidence - np.sort(wanted.probabilities)[:, -2] <= 2 * tolerance
+    second, first = np.sort(wanted.probabilities * constants.class_costs)[:, -2:].T
+    tied = first - second <= 2 * tolerance * constants.class_costs.max()
+    at_accept = np.abs(wanted.confidence - constants.accept_threshold) <= tolerance
     at_unknown = np.abs(wanted.ood_score.astype(np.float64) - constants.unknown_threshold) <= score_slack
     at_conformal = np.abs(set_scores - constants.conformal_threshold) <= 2 * tolerance
     agreement = {
         "probabilities": (differences <= tolerance).all(1),
-        "confidence": np.abs(found.confidence - wanted.confidence) <= tolerance,
+        "confidence": (np.abs(found.confidence - wanted.confidence) <= tolerance)
+        | (tied & (found.label != wanted.label)),
         "ood_score": np.abs(found.ood_score - wanted.ood_score) <= score_slack,
         "label": (found.label == wanted.label) | tied,
         "is_unknown": (found.is_unknown == wanted.is_unknown) | at_unknown,
         "prediction_set": ((found.prediction_set == wanted.prediction_set) | at_conformal).all(1) | tied,
+        "is_accepted": (found.is_accepted == wanted.is_accepted) | at_accept | at_unknown | tied,
     }
     if wrong := [f"{name} on {(~agrees).sum()}" for name, agrees in agreement.items() if not agrees.all()]:
         raise VoltakitError(

@@ -10,6 +10,8 @@ SetScore = Literal["lac", "aps", "raps"]
 # "top-probability" ignores the signals; "own" takes the one signal as it is; "joined" standardises them.
 Score = Literal["top-probability", "own", "joined"]
 
+MOST_ERROR = 0.5
+
 
 @dataclass(frozen=True)
 class Policy:
@@ -17,11 +19,14 @@ class Policy:
 
     keep: float = 0.95
     coverage: float = 0.9
-    per_class: bool = False
+    per_class: bool = True
+    max_error: float = 0.05
+    costs: tuple[float, ...] = ()  # of missing each class; none where all cost the same
     calibrator: Calibrator = "adaptive"
     set_score: SetScore = "lac"
     score: Score = "joined"
     signal_shares: tuple[float, ...] = (1.0,)
+    example_weight: float = 0.0  # of the last signal, where that is the likeness to examples, beside the others' score
     # Rows that the temperature was fitted on look easier than new ones, by about this many ranks of the set's score.
     spare_ranks: int = 1
 
@@ -32,6 +37,10 @@ class Policy:
         for name in ("keep", "coverage"):
             if not 0 < getattr(self, name) < 1:
                 raise VoltakitError(f"--{name} is a share between 0 and 1, such as 0.95, not {getattr(self, name)}.")
+        if not 0 < self.max_error <= MOST_ERROR:
+            raise VoltakitError(
+                f"--max-error is a share above 0 and up to {MOST_ERROR}, such as 0.02, not {self.max_error}."
+            )
 
     def with_changes(self, **changes: Any) -> Self:
         return replace(self, **{name: value for name, value in changes.items() if value is not None})

@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 
 from voltakit.arrays import Floats, Ints, Keys
-from voltakit.data.units import unit_weights
+from voltakit.data.units import count_units, unit_weights
 
 UNBOUNDED = float(np.finfo(np.float32).max)  # stands for infinity, which JSON cannot hold
 
@@ -39,7 +39,32 @@ def conformal_thresholds(
     of_truth = set_scores[np.arange(len(labels)), labels]
     if not per_class:
         return np.full(classes, conformal_quantile(of_truth, coverage, units, margin), np.float32)
-    return np.array(
-        [conformal_quantile(of_truth[labels == k], coverage, units[labels == k], margin) for k in range(classes)],
-        np.float32,
-    )
+    thresholds = np.empty(classes, np.float32)
+    for group in class_groups(labels, units, classes, units_needed(coverage)):
+        rows = np.isin(labels, group)
+        threshold = conformal_quantile(of_truth[rows], coverage, units[rows], margin)
+        if threshold == UNBOUNDED:  # too few even together, and a class in every set would tell nothing
+            threshold = max(conformal_quantile(of_truth, coverage, units, margin), of_truth[rows].max(initial=0))
+        thresholds[group] = threshold
+    return thresholds
+
+
+def class_groups(labels: Ints, units: Keys, classes: int, needed: int) -> list[Ints]:
+    """Each class alone, apart from those with fewer units than that, which are pooled in a last group."""
+    is_rare = units_by_class(labels, units, classes) < needed
+    return [*np.flatnonzero(~is_rare)[:, None], *filter(len, [np.flatnonzero(is_rare)])]
+
+
+def units_by_class(labels: Ints, units: Keys, classes: int) -> Ints:
+    return np.array([count_units(units[labels == number]) for number in range(classes)])
+
+
+def outlier_threshold(scores: Floats, level: float) -> float:
+    """For rows too few to rank. Any scores with one peak stay within so many deviations that often.
+
+    That is the one-sided Vysochanskij–Petunin inequality.
+    """
+    if len(scores) < 3:
+        return UNBOUNDED
+    wide = scores.astype(np.float64)
+    return float(max(wide.mean() + math.sqrt(max(4 / 9 / (1 - level) - 1, 1)) * wide.std(ddof=1), wide.max()))

@@ -48,6 +48,8 @@ def calibrate(
     keep: Annotated[float | None, Option(help=f"{options.KEEP} Default: the file's, or 0.95.")] = None,
     coverage: Annotated[float | None, Option(help=f"{options.COVERAGE} Default: the file's, or 0.9.")] = None,
     per_class: Annotated[bool | None, Option(help=options.PER_CLASS)] = None,
+    max_error: Annotated[float | None, Option(help=f"{options.MAX_ERROR} Default: the file's, or 0.05.")] = None,
+    cost: options.Cost = None,
     seed: Annotated[int, Option(help="Decides the splits.")] = 0,
 ) -> None:
     """Calibrate a model that you already have, or a voltakit file again on new data."""
@@ -80,17 +82,22 @@ def _number(text: str) -> float:
 def _figures(result: "CalibrateResult") -> Iterator[list[str]]:
     asked = result.metadata.calibration
     for title, name, form, aim in [
-        ("Accuracy", "accuracy", ".1%", "unchanged"),
+        ("Accuracy", "accuracy", ".1%", "" if result.metadata.costs else "unchanged"),
         ("ECE", "ece", ".3f", f"a perfect model: {result.after.ece_floor:.3f}, up to {result.after.ece_floor_p95:.3f}"),
         ("NLL", "nll", ".3f", ""),
         ("Coverage", "coverage", ".1%", f"at least {asked['coverage'] * 100:g}%"),
         ("Set size", "set_size", ".2f", ""),
         ("False unknowns", "false_unknown", ".1%", f"at most {(1 - asked['keep']) * 100:g}%"),
+        ("Accepted", "accepted", ".1%", ""),
+        ("Wrong among them", "accepted_error", ".1%", f"at most {asked['max_error'] * 100:g}%"),
+        *[("Cost of a row", "cost", ".3f", "")] * bool(result.metadata.costs),
     ]:
         yield [title, *(format(getattr(figures, name), form) for figures in (result.before, result.after)), aim]
 
 
 def _facts(result: "CalibrateResult") -> Iterator[list[str]]:
+    from voltakit.report.tables import describe_acceptance
+
     metadata, rows = result.metadata, result.rows
     if not result.refitted and (about := metadata.backbone):
         taken_off = "" if about["ending"] in ("logits", "probabilities") else ", which was taken off"
@@ -108,4 +115,8 @@ def _facts(result: "CalibrateResult") -> Iterator[list[str]]:
         yield ["Fitted on", f"{rows['thresholds']:,} rows, too few to split, so the guarantees are approximate"]
     yield ["Temperature", f"{metadata.temperature:.3f}"]
     yield ["Unknown above", f"{metadata.thresholds['unknown']:.4g}"]
-    yield ["Labels", f"the same as the given model's on all {result.labels_checked:,} rows compared"]
+    yield ["Accepts", describe_acceptance(metadata)]
+    yield [
+        "Likeliest classes" if metadata.costs else "Labels",
+        f"the same as the given model's on all {result.labels_checked:,} rows compared",
+    ]

@@ -29,6 +29,10 @@ def compare(
     group: options.Group = None,
     keep: Annotated[float, Option(help=options.KEEP)] = 0.95,
     coverage: Annotated[float, Option(help=options.COVERAGE)] = 0.9,
+    per_class: Annotated[bool, Option(help=options.PER_CLASS)] = True,
+    max_error: Annotated[float, Option(help=options.MAX_ERROR)] = 0.05,
+    cost: options.Cost = None,
+    unknown: options.Unknown = None,
     timing: Annotated[bool, Option(help="Export each method once, for its size and latency.")] = True,
     device: options.Device = "auto",
     as_json: options.AsJson = False,
@@ -55,6 +59,10 @@ def compare(
         shift_rows=shift_rows,
         keep=keep,
         coverage=coverage,
+        per_class=per_class,
+        max_error=max_error,
+        cost=cost,
+        unknown=unknown or (),
         timing=timing,
         device=device,
         report=report,
@@ -75,6 +83,10 @@ def compare(
         for word in (f"--{name}", value)
     ]
     given += [
-        word for flag, names in (("--ignore", ignore), ("--use", use)) for name in names or () for word in (flag, name)
+        word
+        for flag, names in (("--ignore", ignore), ("--use", use), ("--cost", cost), ("--unknown", unknown))
+        for name in names or ()
+        for word in (flag, name)
     ]
+    given += ["--max-error", str(max_error)] * (max_error != 0.05) + ["--no-per-class"] * (not per_class)
     suggest("train", data, *given, *["--no-header"] * (not header), *result.recommendation.train_options)

@@ -29,11 +29,13 @@ def export(
     keep: Annotated[float | None, Option(help=f"{options.KEEP} Default: the run's.")] = None,
     coverage: Annotated[float | None, Option(help=f"{options.COVERAGE} Default: the run's.")] = None,
     per_class: Annotated[bool | None, Option(help=options.PER_CLASS)] = None,
+    max_error: Annotated[float | None, Option(help=f"{options.MAX_ERROR} Default: the run's.")] = None,
+    cost: options.Cost = None,
     data: Annotated[str | None, Option(help="The training data, if it has moved.")] = None,
 ) -> None:
     """Write a run as one calibrated, verified file."""
     result = voltakit.export(**locals())
-    from voltakit.report.tables import describe_calibration
+    from voltakit.report.tables import describe_acceptance, describe_calibration
     from voltakit.report.terminal import print_table
 
     metadata, checked = result.metadata, result.verification
@@ -41,14 +43,15 @@ def export(
         ["Calibrated on", describe_calibration(metadata.calibration)],
         ["Temperature", f"{metadata.temperature:.3f}"],
         ["Unknown above", f"{metadata.thresholds['unknown']:.4g}"],
+        ["Accepts", describe_acceptance(metadata)],
         [
             "Checked on" if result.cost else "Verified on",
             f"{checked.rows} inputs, against {checked.against}; "
             f"probabilities differ by at most {checked.largest_difference:.0e}",
         ],
     ]
-    if cost := result.cost:
-        accuracy = f"{cost.accuracy:.2%} against {cost.fp32_accuracy:.2%}; same label on {cost.agreement:.1%}"
+    if lost := result.cost:
+        accuracy = f"{lost.accuracy:.2%} against {lost.fp32_accuracy:.2%}; same label on {lost.agreement:.1%}"
         rows.append(["Accuracy against fp32", accuracy])
     if metadata.columns:
         named = listing([column.name for column in metadata.columns if column.categories], most=50)

@@ -31,5 +31,13 @@ AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 KEEP = "The share of familiar input that is not called unknown."
 COVERAGE = "How often the prediction set holds the true class."
-PER_CLASS = "Make the coverage hold for each class, for data with rare ones."
+PER_CLASS = "Make the coverage hold for each class, and spare rare ones false unknowns."
+MAX_ERROR = "The most that may be wrong among the answers that are accepted without review."
+Unknown = Annotated[
+    list[str] | None, Option(metavar="DATA", help="Examples of what must be called unknown. May be repeated.")
+]
+Cost = Annotated[
+    list[str] | None,
+    Option(metavar="CLASS=WEIGHT", help="What missing that class costs, where the others cost 1. May be repeated."),
+]
 PROVIDER = "cpu, cuda or any installed provider."

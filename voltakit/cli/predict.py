@@ -68,7 +68,10 @@ def predict(
 
 def _id_names(answers: "Answers") -> list[str]:
     """A copied column never takes the name of one of ours."""
-    return [f"input_{name}" if name in (*COLUMNS, "probabilities", "unknown_column") else name for name in answers.ids]
+    return [
+        f"input_{name}" if name in (*COLUMNS, "probabilities", "unknown_column", "is_accepted") else name
+        for name in answers.ids
+    ]
 
 
 def _extras(answers: "Answers") -> list[dict[str, str]]:
@@ -89,7 +92,8 @@ def _line(answer: "Prediction") -> str:
         )
     elif others := [name for name in answer.prediction_set if name != answer.label]:
         verdict += f" (or {', '.join(others)})"
-    return printable("  ".join([answer.input, *answer.ids.values(), verdict]))
+    action = [] if answer.is_unknown else ["accept" if answer.is_accepted else "review"]
+    return printable("  ".join([answer.input, *answer.ids.values(), verdict, *action]))
 
 
 def _write(path: Path, batches: Iterator["Answers"]) -> None:
@@ -98,13 +102,20 @@ def _write(path: Path, batches: Iterator["Answers"]) -> None:
     if (first := next(batches, None)) is None:
         return
     is_table = first.unknown_columns is not None
-    header = [*_id_names(first), *COLUMNS, *(f"p({name})" for name in first.classes), *["unknown_column"] * is_table]
+    header = [
+        *_id_names(first),
+        *COLUMNS,
+        *(f"p({name})" for name in first.classes),
+        *["unknown_column"] * is_table,
+        "is_accepted",
+    ]
     rows = (
         [
             *a.ids.values(),
             *(a.input, a.label, a.confidence, a.ood_score, a.is_unknown, "|".join(a.prediction_set)),
             *a.probabilities.values(),
             *[a.unknown_column] * is_table,
+            a.is_accepted,
         ]
         for a in chain(first, chain.from_iterable(batches))
     )

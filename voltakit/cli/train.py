@@ -37,7 +37,10 @@ def train(
     group: options.Group = None,
     keep: Annotated[float, Option(help=options.KEEP)] = 0.95,
     coverage: Annotated[float, Option(help=options.COVERAGE)] = 0.9,
-    per_class: Annotated[bool, Option("--per-class", help=options.PER_CLASS)] = False,
+    per_class: Annotated[bool, Option(help=options.PER_CLASS)] = True,
+    max_error: Annotated[float, Option(help=options.MAX_ERROR)] = 0.05,
+    cost: options.Cost = None,
+    unknown: options.Unknown = None,
     calibrator: Annotated[
         Literal["none", "scalar", "adaptive"] | None, Option(help="The temperature. Default: the method's.")
     ] = None,
@@ -54,7 +57,7 @@ def train(
 ) -> None:
     """Train and calibrate a classifier on photos or a table."""
     result = voltakit.train(**locals())
-    from voltakit.report.tables import print_quality
+    from voltakit.report.tables import describe_automatic, describe_catch, print_quality
     from voltakit.report.terminal import print_table
 
     if search := result.search:
@@ -90,8 +93,11 @@ def train(
         title = f"{result.method}, {len(result.classes)} classes, on {result.test.rows:,} test rows"
         if result.test.independent_rows < 0.9 * result.test.rows:
             title += f", worth {result.test.independent_rows:,.0f} independent ones"
-        print_quality(title, result.test, keep, coverage)
+        print_quality(title, result.test, result.test_classes, result.policy)
         if result.backbone and not tuning and result.test.accuracy < POOR_ACCURACY:
             say("A backbone that learns your photos may do much better. Try: --backbone fast --tune")
+    print(describe_automatic(result.automatic))
+    if result.catch:
+        print(describe_catch(result.catch.examples, result.catch.caught, result.catch.caught_before))
     print(f"Saved the run to {result.run}")
     suggest("export", result.run, "--format", "onnx")

@@ -13,6 +13,7 @@ from voltakit.arrays import Bools, Keys
 from voltakit.data.load import Source
 from voltakit.data.reading import Reading
 from voltakit.errors import UnsuitableFileError, VoltakitError
+from voltakit.evaluation.by_class import quality_by_class
 from voltakit.evaluation.metrics import detection, quality, sign_test
 from voltakit.evaluation.results import Measurement, Paired, Scored, ShiftPoint
 from voltakit.evaluation.rows import ChosenRows, choose_rows, common_rows
@@ -117,8 +118,9 @@ def _measure(file: Answered, paired: Paired | None, settings: Settings) -> Measu
     return replace(
         timed,
         data=rows.name,
-        quality=quality(outputs, rows.labels, rows.units),
-        agreement=float((outputs.label == rows.trained_labels)[known].mean()) if known.any() else None,
+        quality=quality(outputs, rows.labels, rows.units, metadata.costs),
+        classes=quality_by_class(outputs, rows.labels, metadata.classes),
+        agreement=float((outputs.likeliest == rows.trained_labels)[known].mean()) if known.any() else None,
         ood={name: detection(outputs, other) for name, other in file.ood_outputs.items()},
         shift=[] if settings.shift is None else _measure_shift(file, _shifted(rows, metadata, settings)),
         scored=Scored(rows.inputs, rows.labels, outputs, file.ood_outputs),
@@ -142,7 +144,12 @@ def _measure_shift(file: Answered, sets: Iterable[ShiftedSet]) -> list[ShiftPoin
     for shifted in sets:
         read, outputs = model.answer_all(shifted.inputs, f"Shift: {shifted.kind} {shifted.severity}")
         points.append(
-            ShiftPoint(shifted.kind, shifted.severity, shifted.generated, quality(outputs, shifted.labels[read]))
+            ShiftPoint(
+                shifted.kind,
+                shifted.severity,
+                shifted.generated,
+                quality(outputs, shifted.labels[read], costs=file.metadata.costs),
+            )
         )
     return points
 

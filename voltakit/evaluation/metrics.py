@@ -1,6 +1,7 @@
 """Accuracy, calibration and OOD figures, from a model's outputs."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,6 +31,11 @@ class Quality:
     set_size: float
     false_unknown: float
     aurc: float
+    balanced_accuracy: float  # the mean recall of the classes that have rows
+    majority: float  # the accuracy of always answering the commonest class
+    accepted: float
+    accepted_error: float  # 0 where nothing is accepted
+    cost: float  # of the mistakes, for each row
 
 
 @dataclass(frozen=True)
@@ -43,7 +49,7 @@ class Detection:
     caught: float  # the share called unknown at the model's own threshold
 
 
-def quality(outputs: Outputs, labels: Ints, units: Keys | None = None) -> Quality:
+def quality(outputs: Outputs, labels: Ints, units: Keys | None = None, costs: Sequence[float] = ()) -> Quality:
     rows = np.arange(len(labels))
     # Kish's effective sample size, taking the rows of a unit to be right or wrong together.
     worth = len(rows) if units is None else len(rows) ** 2 / float((np.unique(units, return_counts=True)[1] ** 2).sum())
@@ -51,6 +57,7 @@ def quality(outputs: Outputs, labels: Ints, units: Keys | None = None) -> Qualit
     of_truth = outputs.probabilities[rows, labels].astype(np.float64)
     squares = np.einsum("nk,nk->n", outputs.probabilities, outputs.probabilities)
     floor = calibrated_eces(outputs.confidence) * math.sqrt(len(rows) / worth)
+    counts, hits = np.bincount(labels), np.bincount(labels, correct)
     return Quality(
         rows=len(labels),
         independent_rows=float(worth),
@@ -64,6 +71,11 @@ def quality(outputs: Outputs, labels: Ints, units: Keys | None = None) -> Qualit
         set_size=int(np.count_nonzero(outputs.prediction_set)) / len(labels),
         false_unknown=float(outputs.is_unknown.mean()),
         aurc=float(risk_by_coverage(outputs.confidence, correct).mean()),
+        balanced_accuracy=float((hits[counts > 0] / counts[counts > 0]).mean()),
+        majority=float(counts.max() / len(labels)),
+        accepted=float(outputs.is_accepted.mean()),
+        accepted_error=float((outputs.is_accepted & ~correct).sum() / max(1, outputs.is_accepted.sum())),
+        cost=float(((counts - hits) * (np.array(costs[: len(counts)]) if costs else 1)).sum() / len(labels)),
     )
 
 

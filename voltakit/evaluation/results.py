@@ -8,6 +8,7 @@ from typing import Any
 from voltakit.arrays import Ints
 from voltakit.data.dataset import Inputs
 from voltakit.errors import VoltakitError
+from voltakit.evaluation.by_class import ClassQuality
 from voltakit.evaluation.latency import Speed
 from voltakit.evaluation.metrics import Detection, Quality
 from voltakit.runtime.metadata import Metadata
@@ -18,7 +19,8 @@ SIGNIFICANCE = 0.05
 WORST_OF = {"auroc": min, "aupr": min, "fpr95": max, "caught": min}  # over the unfamiliar sets
 TIMED_FIGURES = ("p50_ms", "p95_ms", "p99_ms", "first_call_ms", "peak_memory_mb")
 COST_FIGURES = (*TIMED_FIGURES, "throughput", "size_mb")  # which hold whatever the rows
-FIGURE_NAMES = (*(entry.name for entry in fields(Quality)), *WORST_OF, *COST_FIGURES, "agreement")
+CLASS_FIGURES = ("precision", "recall", "f1", "pr_auc")  # the weakest class's, unless one is named
+FIGURE_NAMES = (*(entry.name for entry in fields(Quality)), *CLASS_FIGURES, *WORST_OF, *COST_FIGURES, "agreement")
 SHIFT_FIGURES = ("accuracy", "ece", "ece_floor", "coverage", "false_unknown")
 
 
@@ -82,6 +84,7 @@ class Measurement:
     speeds: list[Speed]  # for each thread count and batch size; the first is at batch 1, or the file's fixed size
     data: str | None = None  # None, like `quality` and `scored`, where there was no labelled data
     quality: Quality | None = None
+    classes: dict[str, ClassQuality] = field(default_factory=dict)  # from the lowest recall up
     agreement: float | None = None  # the share of test rows with the trained model's label, where its run is at hand
     ood: dict[str, Detection] = field(default_factory=dict)
     shift: list[ShiftPoint] = field(default_factory=list)
@@ -103,6 +106,7 @@ class Measurement:
         alone, sets = self.speeds[0], self.ood.values()
         return (
             ({} if self.quality is None else asdict(self.quality))
+            | {name: min(getattr(one, name) for one in self.classes.values()) for name in CLASS_FIGURES if self.classes}
             | {name: worst(getattr(one, name) for one in sets) for name, worst in WORST_OF.items() if sets}
             | {name: getattr(alone, name) for name in TIMED_FIGURES}
             | {"throughput": max(speed.throughput for speed in self.speeds), "size_mb": self.size_mb}

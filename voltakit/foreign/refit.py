@@ -41,8 +41,11 @@ def refit(path: Path, old: Metadata, dataset: Dataset, changes: dict[str, Any], 
         logger.warning("Cannot tell whether %s was trained on these rows: %s.", path.name, seen.unchecked)
 
     file = ExportedFile(
-        load_graph(path), Description(**{each.name: vars(old)[each.name] for each in fields(Description)})
+        load_graph(path), Description(**{each.name: getattr(old, each.name) for each in fields(Description)})
     )
+    policy = msgspec.convert(old.calibration, Policy).with_changes(**changes)
+    if old.max_error is None:
+        file.add_acceptance(policy)
     plan = plan_rows(
         dataset.take(np.flatnonzero(~seen.by_weights)), old.classes, file.lowered.engine, seed, CONSTANTS_ONLY
     )
@@ -65,5 +68,4 @@ def refit(path: Path, old: Metadata, dataset: Dataset, changes: dict[str, Any], 
     _, before = open_model(path, for_many=True).answer_all(
         plan.inputs(plan.split.rows(Role.TEST)), "Running the old file"
     )
-    policy = msgspec.convert(old.calibration, Policy).with_changes(**changes)
-    return Job(file, plan, policy, before, lambda labels: labels == before.label)
+    return Job(file, plan, policy, before, lambda labels: labels == before.likeliest)

@@ -1,4 +1,4 @@
-"""The last step of every exported file: from a head's readout to the six outputs."""
+"""The last step of every exported file: from a head's readout to the outputs."""
 
 from typing import final
 
@@ -36,17 +36,24 @@ class Decision(nn.Module):
         score_weights: Tensor,
         unknown_threshold: Tensor,
         conformal_threshold: Tensor,
+        score_offsets: Tensor,
+        class_costs: Tensor,
+        accept_threshold: Tensor,
     ) -> dict[str, Tensor]:
         adaptation = ((cues - temperature_centre) * temperature_slopes).sum(1, keepdim=True)
         row_temperature = temperature * adaptation.clamp(-MOST_ADAPTATION, MOST_ADAPTATION).exp()
         probabilities = (logits / row_temperature).softmax(1)
-        label = logits.argmax(1)
-        is_label = torch.ones_like(conformal_threshold).cumsum(0) - 1 == label[:, None].float()
+        # The cheapest answer has the largest probability × cost. With equal costs this is exactly the top logit.
+        label = (logits + row_temperature * class_costs.log()).argmax(1)
+        numbers = torch.ones_like(conformal_threshold).cumsum(0) - 1
+        is_label = numbers == label[:, None].float()
+        confidence = probabilities.masked_fill(~is_label, 0).sum(1)
 
         if self.score == "top-probability":
             # Summed from the other classes, as 1 − p rounds every confident row to the same score.
-            signals = probabilities.masked_fill(is_label, 0).sum(1, keepdim=True)
-        ood_score = ((signals - score_centre) * score_weights).sum(1) + excess
+            doubt = probabilities.masked_fill(numbers == logits.argmax(1)[:, None].float(), 0).sum(1, keepdim=True)
+            signals = doubt if signals.shape[1] == 1 else torch.cat([doubt, signals[:, 1:]], 1)
+        ood_score = ((signals - score_centre) * score_weights).sum(1) + excess - (probabilities * score_offsets).sum(1)
         is_unknown = (ood_score > unknown_threshold) | ood_score.isnan() | ood_score.isinf()
 
         set_scores = conformal_scores(probabilities, self.set_score)
@@ -54,10 +61,11 @@ class Decision(nn.Module):
         return {
             "probabilities": probabilities,
             "label": label.int(),
-            "confidence": probabilities.amax(1),
+            "confidence": confidence,
             "ood_score": ood_score,
             "is_unknown": is_unknown,
             "prediction_set": prediction_set,
+            "is_accepted": (confidence >= accept_threshold) & ~is_unknown,
             "set_scores": set_scores,
         }
 

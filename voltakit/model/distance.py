@@ -60,7 +60,10 @@ class ClassDistance(Fitted):
         covariance = (products - sums.T @ means) / rows
 
         # Towards a sphere of the same trace, so that the scale of the points does not matter.
-        shrinkage = min(max(size / (2 * (shrink_for or rows)), LEAST_SHRINKAGE), MOST_SHRINKAGE)
+        # Points that vary in few directions need little of it (Chen et al. 2010), and it would hide the faint ones.
+        effective_rank = float(covariance.trace() ** 2 / covariance.square().sum().clamp_min(1e-300))
+        shrinkage = min(size / 2, 2 * (1 + effective_rank)) / (shrink_for or rows)
+        shrinkage = min(max(shrinkage, LEAST_SHRINKAGE), MOST_SHRINKAGE)
         variance = max(float(covariance.trace()), 1e-4 * float(products.trace()) / rows, 1e-30) / size
         identity = torch.eye(size, dtype=torch.float64)
         factor = torch.linalg.cholesky((1 - shrinkage) * covariance + shrinkage * variance * identity)

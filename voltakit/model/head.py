@@ -10,16 +10,19 @@ from voltakit.arrays import Floats
 from voltakit.calibration.evidence import Readout
 from voltakit.model.distance import ClassDistance
 from voltakit.model.encodings import Encoding
+from voltakit.model.likeness import ClassDirections, ExampleLikeness
 from voltakit.model.network import Network, NetworkOutput
 
 
-def signal_shares(rows: int) -> tuple[float, float, float]:
-    """The joined score's weights for the top class's support, distance and relative distance.
+def signal_shares(rows: int, directions: bool = False) -> tuple[float, ...]:
+    """The joined score's weights for the top class's support, distance, relative distance and any directions.
 
     On few rows the head knows little of what is unfamiliar, and the relative distance has a long tail, so the
     plain distance then counts for nearly all.
     """
     trust = rows / (rows + 2000)
+    if directions:
+        return max(trust, 0.25), 1 - 0.25 * trust, max(0.5 * trust**2, 0.25), 0.8 * (1 - trust)
     return trust, 1 - 0.25 * trust, 0.5 * trust**2
 
 
@@ -48,15 +51,30 @@ class Head(nn.Module, ABC):
 
 @final
 class TrainedHead(Head):
-    """With a `distance` it gives the joined score's signals, and without one the method's own score."""
+    """With a `distance` it gives the joined score's signals, and without one the method's own score.
 
-    def __init__(self, encoding: Encoding, network: Network, distance: ClassDistance | None) -> None:
+    The signals of `directions` and of `likeness` follow, where it has those.
+    """
+
+    def __init__(
+        self,
+        encoding: Encoding,
+        network: Network,
+        distance: ClassDistance | None,
+        directions: ClassDirections | None = None,
+        likeness: ExampleLikeness | None = None,
+    ) -> None:
         super().__init__()
         self.encoding, self.network, self.distance = encoding, network, distance
+        self.directions, self.likeness = directions, likeness
         self.width = encoding.size
         self.eval()
 
     def forward(self, features: Tensor) -> dict[str, Tensor]:
         encoded = self.encoding(features)
         distances = self.distance(encoded.geometry) if self.distance else None
-        return read_out(self.network(encoded.inputs), distances, encoded.excess)
+        named = read_out(self.network(encoded.inputs), distances, encoded.excess)
+        for signal, points in ((self.directions, encoded.geometry), (self.likeness, encoded.inputs)):
+            if signal is not None:
+                named["signals"] = torch.cat([named["signals"], signal(points)[:, None]], 1)
+        return named

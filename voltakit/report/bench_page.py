@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from PIL import Image, ImageOps
 
 from voltakit.data.dataset import Images
+from voltakit.evaluation.by_class import ClassQuality
 from voltakit.evaluation.metrics import wilson_interval
 from voltakit.evaluation.names import measurement_names, short_names
 from voltakit.evaluation.results import BenchResult, Measurement, Scored
@@ -18,8 +19,11 @@ from voltakit.report.page import Marked, Panel, Section, Table, data_address, dr
 from voltakit.report.shift_section import shift_sections
 from voltakit.report.tables import (
     CHECK_HEADER,
+    CLASS_HEADER,
     PAIRED_HEADER,
     check_rows,
+    class_rows,
+    describe_acceptance,
     describe_calibration,
     figure_rows,
     paired_rows,
@@ -81,7 +85,7 @@ def _rows_used(named: Mapping[str, Measurement]) -> Iterator[Section]:
 
 def _charts(named: Mapping[str, Measurement]) -> Iterator[Section]:
     """One file's charts fill a grid. With several files, each chart gets a row with the files side by side."""
-    drawings = {name: _drawings(one.scored, one.metadata) for name, one in named.items() if one.scored}
+    drawings = {name: _drawings(one.scored, one.metadata, one.classes) for name, one in named.items() if one.scored}
     columns = 2 if len(drawings) in (2, 4) else 3
 
     def panel(title: str, note: str, draw: Callable[[Axes], None] | None) -> Panel:
@@ -99,7 +103,9 @@ def _charts(named: Mapping[str, Measurement]) -> Iterator[Section]:
             yield Section(title, note, [panel(name, "", charts[place]) for name, charts in drawings.items()], columns)
 
 
-def _drawings(scored: Scored, metadata: Metadata) -> list[Callable[[Axes], None] | None]:
+def _drawings(
+    scored: Scored, metadata: Metadata, classes: Mapping[str, ClassQuality]
+) -> list[Callable[[Axes], None] | None]:
     """In the order of NOTES."""
     outputs, labels, unfamiliar = scored.outputs, scored.labels, scored.unfamiliar
     correct, scores = outputs.label == labels, {name: other.ood_score for name, other in unfamiliar.items()}
@@ -109,7 +115,7 @@ def _drawings(scored: Scored, metadata: Metadata) -> list[Callable[[Axes], None]
         (lambda axes: plots.plot_roc(axes, outputs, unfamiliar)) if unfamiliar else None,
         lambda axes: plots.plot_risk_coverage(axes, outputs.confidence, correct),
         lambda axes: plots.plot_confusion(axes, labels, outputs.label, metadata.classes),
-        lambda axes: plots.plot_classes(axes, outputs, labels, metadata.classes, metadata.calibration["coverage"]),
+        lambda axes: plots.plot_classes(axes, classes, metadata.calibration["coverage"]),
     ]
 
 
@@ -163,13 +169,8 @@ def _thumbnail(images: Images, row: int) -> str:
 
 def _class_tables(named: Mapping[str, Measurement]) -> Iterator[Table]:
     for name, measurement in named.items():
-        if scored := measurement.scored:
-            figures = zip(*plots.class_figures(scored.outputs, scored.labels), strict=True)
-            rows = [
-                [measurement.metadata.classes[number], f"{count:,}", f"{accuracy:.1%}", f"{coverage:.1%}"]
-                for number, count, accuracy, coverage in figures
-            ]
-            yield Table(["Class", "Inputs", "Accuracy", "Coverage"], rows, f"Every class, for {name}")
+        if measurement.classes:
+            yield Table(CLASS_HEADER, class_rows(measurement.classes), f"Every class, for {name}")
 
 
 def _settings(named: Mapping[str, Measurement]) -> Table:
@@ -182,6 +183,7 @@ def _settings(named: Mapping[str, Measurement]) -> Table:
             "Temperature": f"{metadata.temperature:.4g}",
             "Unknown threshold": f"{metadata.thresholds['unknown']:.4g}, to keep {calibration['keep'] * 100:g}%",
             "Coverage aim": f"{calibration['coverage'] * 100:g}%" + " for each class" * calibration["per_class"],
+            "Accepts": describe_acceptance(metadata),
             "Calibrated on": describe_calibration(calibration),
             "Timed calls": ", ".join(f"{speed.calls:,} at batch {speed.batch_size}" for speed in measurement.speeds),
         }

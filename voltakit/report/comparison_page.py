@@ -25,6 +25,10 @@ TITLES = {
     "coverage": "Coverage",
     "set_size": "Set size",
     "false_unknown": "False unknowns",
+    "accepted": "Accepted",
+    "accepted_error": "Wrong among them",
+    "balanced_accuracy": "Balanced accuracy",
+    "cost": "Cost of a row",
     "aurc": "Risk-coverage area",
     "auroc": "AUROC",
     "aupr": "AUPR",
@@ -32,7 +36,17 @@ TITLES = {
     "caught": "Caught",
 }
 MAIN_FIGURES = ("accuracy", "nll", "ece", "ece_raw", "ece_scaled")
-OTHER_FIGURES = ("brier", "coverage", "set_size", "false_unknown", "aurc")
+OTHER_FIGURES = (
+    "brier",
+    "coverage",
+    "set_size",
+    "false_unknown",
+    "aurc",
+    "accepted",
+    "accepted_error",
+    "balanced_accuracy",
+    "cost",
+)
 OOD_FIGURES = ("auroc", "aupr", "fpr95", "caught")
 BEST_OF = {  # the other figures have an aim, or trade against one
     **dict.fromkeys(("accuracy", "auroc", "aupr", "caught"), max),

@@ -19,6 +19,8 @@ def print_comparison(comparison: Comparison) -> None:
     )
     section("ECE", {"ece_raw": "Raw", "ece_scaled": "One temperature", "ece": "As shipped", "ece_floor": "Noise floor"})
     section("Decisions", {"coverage": "Coverage", "set_size": "Set size", "false_unknown": "False unknowns"})
+    titles = {"accepted": "Accepted", "accepted_error": "Wrong among them", "balanced_accuracy": "Balanced accuracy"}
+    section("Acting on the answers", titles | {"cost": "Cost of a row"})
     for name in comparison.ood:
         titles = {"auroc": "AUROC", "aupr": "AUPR", "fpr95": "FPR95 (ID positive)", "caught": "Caught"}
         section(f"Against {name}", {f"{figure}:{name}": title for figure, title in titles.items()})

@@ -10,6 +10,7 @@ from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from matplotlib.lines import Line2D
 
 from voltakit.arrays import Bools, Floats, Ints
+from voltakit.evaluation.by_class import ClassQuality
 from voltakit.evaluation.metrics import ECE_BINS, bin_of, calibrated_hits, risk_by_coverage, sort_scores
 from voltakit.report.style import BAND, BLUE, COLOURS, DASHED, INK, ORANGE, as_percent, key_above, plain
 from voltakit.runtime.outputs import Outputs
@@ -134,29 +135,20 @@ def _class_names(classes: Sequence[str], numbers: Sequence[int]) -> list[str]:
     return [f"{number}: {plain(classes[number], 11)}" for number in numbers]
 
 
-def class_figures(outputs: Outputs, labels: Ints) -> tuple[Ints, Ints, Floats, Floats]:
-    """The classes that have rows, least accurate first, with their rows, accuracy and coverage."""
-    numbers, place, rows = np.unique(labels, return_inverse=True, return_counts=True)
-    accuracy = np.bincount(place, outputs.label == labels) / rows
-    coverage = np.bincount(place, outputs.prediction_set[np.arange(len(labels)), labels]) / rows
-    order = np.argsort(accuracy, kind="stable")
-    return numbers[order], rows[order], accuracy[order], coverage[order]
-
-
-def plot_classes(axes: Axes, outputs: Outputs, labels: Ints, classes: Sequence[str], aim: float) -> None:
-    numbers, _, accuracy, coverage = (values[:MOST_CLASSES] for values in class_figures(outputs, labels))
-    places = np.arange(len(numbers))
+def plot_classes(axes: Axes, classes: Mapping[str, ClassQuality], aim: float) -> None:
+    places = np.arange(min(len(classes), MOST_CLASSES))
+    accuracy, coverage = np.array([[one.recall, one.coverage] for one in classes.values()])[:MOST_CLASSES].T
     axes.hlines(places, accuracy, coverage, BAND, linewidth=3)
     handles = [
         *axes.plot(accuracy, places, "o", color=BLUE, markersize=5.5, zorder=4),
         *axes.plot(coverage, places, "o", color=ORANGE, markerfacecolor="white", markersize=10, markeredgewidth=1.4),
         axes.axvline(aim, **DASHED),
     ]
-    axes.set_yticks(places, _class_names(classes, numbers.tolist()))
+    axes.set_yticks(places, _class_names(list(classes), places.tolist()))
     least = min(accuracy.min(), aim - 0.05)
     axes.set(ylim=(len(places) - 0.5, -0.5), xlim=(least - 0.06 * (1 - least), 1 + 0.06 * (1 - least)))
     if len(classes) > MOST_CLASSES:
-        axes.set_xlabel(f"The {len(numbers)} weakest of {len(classes):,} classes")
+        axes.set_xlabel(f"The {len(places)} weakest of {len(classes):,} classes")
     axes.locator_params("x", nbins=5, steps=[1, 2, 5, 10])
     as_percent(axes, "x")
-    key_above(axes, handles, ["accuracy", "coverage", "aim"])
+    key_above(axes, handles, ["recall", "coverage", "aim"])

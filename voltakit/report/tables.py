@@ -2,32 +2,92 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from voltakit.calibration.policy import Policy
+from voltakit.evaluation.by_class import ClassQuality
 from voltakit.evaluation.metrics import Quality, wilson_interval
 from voltakit.evaluation.names import measurement_names
 from voltakit.evaluation.results import BenchResult, Measurement, ShiftPoint, by_severity
 from voltakit.report.terminal import print_table
-from voltakit.runtime.metadata import CalibrationFacts
-from voltakit.wording import counted
+from voltakit.runtime.metadata import CalibrationFacts, Metadata
+from voltakit.wording import counted, listing
 
 CHECK_HEADER = ["Requirement", "File", "Measured", "Result"]
+CLASS_HEADER = ["Class", "Inputs", "Precision", "Recall", "F1", "PR-AUC", "Coverage", "Unknown"]
+MOST_CLASSES = 10
 PAIRED_HEADER = ["File", "Against", "Rows", "Fixed", "Broken", "Difference in accuracy"]
 
 
-def print_quality(title: str, quality: Quality, keep: float, coverage: float) -> None:
-    def share(value: float) -> list[str]:
-        low, high = wilson_interval(value, quality.independent_rows)
+def print_quality(title: str, quality: Quality, classes: Mapping[str, ClassQuality], policy: Policy) -> None:
+    def share(value: float, of: float = 1) -> list[str]:
+        low, high = wilson_interval(value, of * quality.independent_rows)
         return [f"{value:.1%}", f"{low:.1%} to {high:.1%}"]
 
+    name, weakest = next(iter(classes.items()))
     floor = f"a perfect model: {quality.ece_floor:.3f}, up to {quality.ece_floor_p95:.3f}"
     rows = [
-        ["Accuracy", *share(quality.accuracy), ""],
+        ["Accuracy", *share(quality.accuracy), f"always the commonest class: {quality.majority:.1%}"],
+        ["Weakest class", *share(weakest.recall, weakest.rows / quality.rows), f"the recall of {listing([name])}"],
         ["ECE", f"{quality.ece:.3f}", "", floor],
         ["NLL", f"{quality.nll:.3f}", "", ""],
-        ["Coverage", *share(quality.coverage), f"at least {coverage * 100:g}%"],
+        ["Coverage", *share(quality.coverage), f"at least {policy.coverage * 100:g}%"],
         ["Set size", f"{quality.set_size:.2f}", "", ""],
-        ["False unknowns", *share(quality.false_unknown), f"at most {(1 - keep) * 100:g}%"],
+        ["False unknowns", *share(quality.false_unknown), f"at most {(1 - policy.keep) * 100:g}%"],
+        ["Accepted", *share(quality.accepted), ""],
     ]
+    if quality.accepted:
+        rows.append(
+            [
+                "Wrong among them",
+                *share(quality.accepted_error, quality.accepted),
+                f"at most {policy.max_error * 100:g}%",
+            ]
+        )
+    if policy.costs:
+        rows.append(["Cost of a row", f"{quality.cost:.3f}", "", ""])
     print_table(["", "Measured", "95% interval", "Aim"], rows, title)
+
+
+def describe_automatic(shares: Mapping[float, float]) -> str:
+    """`shares` is what each error rate accepts."""
+    rates, accepted = (
+        ", ".join(words[:-1]) + f" and {words[-1]}"
+        for words in ([f"{rate * 100:g}%" for rate in shares], [f"{share:.0%}" for share in shares.values()])
+    )
+    return f"At {rates} error (--max-error), {accepted} of the answers are automatic."
+
+
+def describe_catch(examples: int, caught: float | None, caught_before: float) -> str:
+    if caught is None:
+        return "One example of the unknown is too few to tell how much of its kind is caught."
+    low, high = wilson_interval(caught, examples)
+    return (
+        f"Of the {examples:,} examples of the unknown, {caught:.0%} are caught by scores fitted without them "
+        f"(95% interval: {low:.0%} to {high:.0%}). With no examples it is {caught_before:.0%}."
+    )
+
+
+def describe_acceptance(metadata: Metadata) -> str:
+    if metadata.max_error is None:
+        return "nothing: the file has no such rule, which `voltakit calibrate` adds"
+    threshold, aim = metadata.thresholds["accept"], f"at most {metadata.max_error * 100:g}% wrong"
+    return (
+        f"nothing: the rows cannot show {aim}" if threshold > 1 else f"from a confidence of {threshold:.1%}, for {aim}"
+    )
+
+
+def class_rows(classes: Mapping[str, ClassQuality]) -> list[list[str]]:
+    return [
+        [
+            name,
+            f"{one.rows:,}",
+            *(f"{each:.1%}" for each in (one.precision, one.recall)),
+            f"{one.f1:.3f}",
+            f"{one.pr_auc:.3f}",
+            f"{one.coverage:.1%}",
+            f"{one.false_unknown:.1%}",
+        ]
+        for name, one in classes.items()
+    ]
 
 
 def print_bench(result: BenchResult) -> None:
@@ -35,6 +95,10 @@ def print_bench(result: BenchResult) -> None:
     title = f"{machine['cpu']}, {machine['cores']} cores, ONNX Runtime {machine['onnxruntime']}"
     print_table(["", *names], figure_rows(result.measurements), ", ".join([title, *machine.get("gpus", [])]))
     named = dict(zip(names, result.measurements, strict=True))
+    for name, measurement in named.items():
+        if classes := class_rows(measurement.classes):
+            which = "Each class" if len(classes) <= MOST_CLASSES else f"The {MOST_CLASSES} weakest classes"
+            print_table(CLASS_HEADER, classes[:MOST_CLASSES], which + f", for {name}" * (len(named) > 1))
     if rows := paired_rows(named):
         print_table(PAIRED_HEADER, rows)
     print_shift({name: measurement.shift for name, measurement in named.items()})
@@ -118,12 +182,21 @@ def _cells(measurement: Measurement) -> Iterator[tuple[str, str]]:
         if measurement.flattered:
             yield "Held out", "no: it was fitted on these rows"
         yield "Accuracy", f"{quality.accuracy:.2%}"
+        yield "Always the commonest class", f"{quality.majority:.2%}"
+        yield "Balanced accuracy", f"{quality.balanced_accuracy:.2%}"
+        for name, weakest in list(measurement.classes.items())[:1]:
+            yield "Weakest class, its recall", f"{listing([name])}, {weakest.recall:.1%}"
         if measurement.agreement is not None:
             yield "Agrees with the trained model", f"{measurement.agreement:.2%}"
         yield "ECE (noise floor)", f"{quality.ece:.4f} ({quality.ece_floor:.4f})"
         yield "NLL, Brier", f"{quality.nll:.4f}, {quality.brier:.4f}"
         yield "Coverage, set size", f"{quality.coverage:.1%}, {quality.set_size:.2f}"
         yield "False unknowns", f"{quality.false_unknown:.1%}"
+        if measurement.metadata.max_error is not None:
+            wrong = f"{quality.accepted_error:.2%}" if quality.accepted else "none"
+            yield "Accepted, wrong among them", f"{quality.accepted:.1%}, {wrong}"
+        if measurement.metadata.costs:
+            yield "Cost of a row, of all", f"{quality.cost:.4f}, {quality.cost * quality.rows:,.0f}"
         yield "Area under risk-coverage", f"{quality.aurc:.4f}"
     for name, found in measurement.ood.items():
         yield f"{name}: caught", f"{found.caught:.1%} of {found.rows:,}"

@@ -24,11 +24,17 @@ def judge(measurement: Measurement, title: str = "") -> Verdict:
         "How often is it right?",
         f"{quality.accuracy:.1%}",
         f"Of {counted(quality.rows, 'input')}; the 95% interval is {low:.1%} to {high:.1%}. "
+        f"Always answering the commonest class gives {quality.majority:.1%}. "
         f"Its prediction sets hold the true class {quality.coverage:.1%} of the time.",
     )
     calibration, trust = _calibration(scored, quality.ece, quality.ece_floor_p95)
     detection, catch = _detection(measurement, quality.false_unknown)
     summary = f"It is right {quality.accuracy:.1%} of the time, and {trust}. It {catch}{pace}."
+    if quality.accepted:
+        summary += f" It accepts {quality.accepted:.0%} of its answers for use without review"
+        summary += f", and {quality.accepted_error:.1%} of those are wrong."
+    elif measurement.metadata.max_error is not None:
+        summary += " It leaves every answer to be reviewed."
     summary += " But it was fitted on these rows, so new input will do worse." * measurement.flattered
     return Verdict(summary, [accuracy, calibration, detection, speed], title)
 

@@ -16,7 +16,8 @@ class Binding:
         self.input = ort.OrtValue.ortvalue_from_numpy(example.copy(), device)
         self.binding.bind_ortvalue_input(session.get_inputs()[0].name, self.input)
         blank = vars(Outputs.blank(len(example), classes))
-        self.outputs = {name: ort.OrtValue.ortvalue_from_numpy(array, device) for name, array in blank.items()}
+        names = [output.name for output in session.get_outputs() if output.name in blank]
+        self.outputs = {name: ort.OrtValue.ortvalue_from_numpy(blank[name], device) for name in names}
         for name, value in self.outputs.items():
             self.binding.bind_ortvalue_output(name, value)
 
@@ -28,4 +29,4 @@ class Binding:
     def __call__(self, batch: NDArray[Any]) -> Outputs:
         self.input.update_inplace(batch)  # a CUDA graph replays addresses, so the buffer must stay the same one
         self.run_on_device()
-        return Outputs(**{name: value.numpy().copy() for name, value in self.outputs.items()})
+        return Outputs.of({name: value.numpy().copy() for name, value in self.outputs.items()})

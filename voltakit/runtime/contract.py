@@ -48,7 +48,14 @@ _FIRST = Contract(
         *("score_centre", "score_weights", "unknown_threshold", "conformal_threshold"),
     ),
 )
-CONTRACTS = {1: _FIRST, 2: replace(_FIRST, version=2, migration=_add_fingerprints)}
+_SECOND = replace(
+    _FIRST,
+    version=2,
+    outputs=(*_FIRST.outputs, "is_accepted"),
+    constants=(*_FIRST.constants, "score_offsets", "class_costs", "accept_threshold"),
+    migration=_add_fingerprints,
+)
+CONTRACTS = {1: _FIRST, 2: _SECOND}
 CONTRACT = CONTRACTS[max(CONTRACTS)]  # what is written
 
 

@@ -7,7 +7,7 @@ from typing import Any, final
 
 import numpy as np
 
-from voltakit.arrays import Floats
+from voltakit.arrays import Bools, Floats
 from voltakit.runtime.outputs import Outputs
 
 NUMBER = "{:.9}"  # nine digits give any float32 back exactly
@@ -20,7 +20,7 @@ def json_formatter(classes: Sequence[str]) -> Callable[..., str]:
     shares = ", ".join(f"{name.replace('{', '{{').replace('}', '}}')}: {NUMBER}" for name in quoted)
     template = (
         '{{"input": {}, "label": {}, "confidence": ' + NUMBER + ', "probabilities": {{' + shares + "}}, "
-        '"ood_score": ' + NUMBER + ', "is_unknown": {}, "prediction_set": [{}]{}}}\n'
+        '"ood_score": ' + NUMBER + ', "is_unknown": {}, "prediction_set": [{}], "is_accepted": {}{}}}\n'
     )
 
     def lines(inputs: Sequence[str], outputs: Outputs, extras: Sequence[dict[str, str]] = ()) -> str:
@@ -30,8 +30,9 @@ def json_formatter(classes: Sequence[str]) -> Callable[..., str]:
             _numbers(outputs.confidence),
             *_numbers(outputs.probabilities.T),
             _numbers(outputs.ood_score),
-            ["true" if unknown else "false" for unknown in outputs.is_unknown.tolist()],
+            _flags(outputs.is_unknown),
             [", ".join(compress(quoted, members)) for members in outputs.prediction_set.tolist()],
+            _flags(outputs.is_accepted),
             [f", {quote(extra)[1:-1]}" if extra else "" for extra in extras] or repeat(""),
         ]
         return "".join(map(template.format, *columns))
@@ -43,6 +44,10 @@ def json_formatter(classes: Sequence[str]) -> Callable[..., str]:
 class _Null:
     def __format__(self, spec: str) -> str:
         return "null"
+
+
+def _flags(values: Bools) -> list[str]:
+    return ["true" if value else "false" for value in values.tolist()]
 
 
 def _numbers(values: Floats) -> Any:

@@ -46,6 +46,7 @@ class ColumnLimits(TypedDict):
 class Thresholds(TypedDict):
     unknown: float
     conformal: list[float]
+    accept: NotRequired[float]  # since format 2
 
 
 class CalibrationFacts(TypedDict):
@@ -59,6 +60,9 @@ class CalibrationFacts(TypedDict):
     rows: int
     guarantee: Literal["exact", "approximate"]
     units: NotRequired[int]  # from here on, since format 2
+    max_error: NotRequired[float]
+    costs: NotRequired[list[float]]
+    example_weight: NotRequired[float]
     spare_ranks: NotRequired[int]
     outputs_of: NotRequired[Literal["the file", "fold heads"]]
 
@@ -104,6 +108,15 @@ class Metadata(Description):
     @property
     def contract(self) -> Contract:
         return CONTRACTS[self.format_version]
+
+    @property
+    def max_error(self) -> float | None:
+        """None for a file that has no `is_accepted`, and so accepts nothing."""
+        return self.calibration.get("max_error")
+
+    @property
+    def costs(self) -> list[float]:
+        return self.calibration.get("costs", [])
 
     @property
     def input_name(self) -> str:

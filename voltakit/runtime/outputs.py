@@ -1,7 +1,8 @@
-"""The six outputs of every exported file."""
+"""The outputs of every exported file."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,9 +19,20 @@ class Outputs(NamedArrays):
     ood_score: Floats
     is_unknown: Bools
     prediction_set: Bools
+    is_accepted: Bools
 
     def __len__(self) -> int:
         return len(self.label)
+
+    @property
+    def likeliest(self) -> Ints:
+        """The label that equal costs would give."""
+        return np.where(self.confidence < self.probabilities.max(1), self.probabilities.argmax(1), self.label)
+
+    @classmethod
+    def of(cls, arrays: Mapping[str, Any]) -> Self:
+        """A file of format 1 has no `is_accepted`, and accepts nothing."""
+        return super().of({"is_accepted": np.zeros(len(arrays["label"]), bool), **arrays})
 
     @classmethod
     def blank(cls, rows: int, classes: int) -> Self:
@@ -31,4 +43,5 @@ class Outputs(NamedArrays):
             ood_score=np.zeros(rows, np.float32),
             is_unknown=np.zeros(rows, bool),
             prediction_set=np.zeros((rows, classes), bool),
+            is_accepted=np.zeros(rows, bool),
         )

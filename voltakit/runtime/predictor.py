@@ -114,6 +114,7 @@ class Predictor(Model):
         self.session = open_session(path, provider, self.threads)
         stored = self.session.get_modelmeta().custom_metadata_map.get(ONNX_KEY)
         self.metadata = Metadata.from_json(stored, path)
+        self._outputs = [output.name for output in self.session.get_outputs()]
         self.cuda_graph, self._one_at_a_time = False, Lock()
         self._binding: Binding | None = None
         if self.provider == "cuda" and self.metadata.fixed_shape and cuda_graph:
@@ -132,4 +133,4 @@ class Predictor(Model):
         if self.cuda_graph:
             with self._one_at_a_time:
                 return self.bound(batch)(batch)
-        return Outputs(**run_named(self.session, self.metadata.contract.outputs, {self.metadata.input_name: batch}))
+        return Outputs.of(run_named(self.session, self._outputs, {self.metadata.input_name: batch}))

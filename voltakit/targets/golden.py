@@ -49,7 +49,10 @@ def _steady_picture(model: Model, height: int, width: int) -> Pixels:
         picture = _picture(rng, height, width)
         nudged = [picture + rng.integers(0, 4, picture.shape, np.uint8) for _ in range(NUDGES)]
         outputs = Outputs.join([model(pixels[None]) for pixels in (picture, *nudged)])
-        if all((rows == rows[0]).all() for rows in (outputs.label, outputs.is_unknown, outputs.prediction_set)):
+        if all(
+            (rows == rows[0]).all()
+            for rows in (outputs.label, outputs.is_unknown, outputs.prediction_set, outputs.is_accepted)
+        ):
             break
     return picture
 

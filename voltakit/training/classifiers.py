@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import torch as safetensors
@@ -14,6 +15,7 @@ from voltakit.model.classifier import Classifier
 from voltakit.model.distance import ClassDistance
 from voltakit.model.encodings import EmbeddingEncoding, TableEncoding
 from voltakit.model.head import Head, TrainedHead
+from voltakit.model.likeness import ClassDirections, ExampleLikeness
 from voltakit.run.folder import Run, reading_run
 from voltakit.run.plan import Plan
 from voltakit.run.seen import fingerprints_of_run
@@ -56,15 +58,17 @@ def load_classifier(run: Run) -> Classifier:
     with reading_run(run.folder):
         state = safetensors.load_file(run.folder / HEADS_FILE)
         for index, shape in enumerate(record.shapes):
-            network, distance = find_method(record.method).build(shape), under(f"{index}.distance.")
+            network = find_method(record.method).build(shape)
             network.load_state_dict(under(f"{index}.network."))
             stored = under(f"{index}.encoding.")
             if record.columns:  # format 1 put no cost on gaps
                 stored.setdefault("gap_costs", torch.zeros(len(record.columns), 2))
             encoding = (TableEncoding if record.columns else EmbeddingEncoding)(**stored)
-            heads.append(
-                TrainedHead(encoding, network, ClassDistance(**distance) if distance else None).requires_grad_(False)
-            )
+            parts = {"distance": ClassDistance, "directions": ClassDirections, "likeness": ExampleLikeness}
+            scores: dict[str, Any] = {
+                name: kind(**own) if (own := under(f"{index}.{name}.")) else None for name, kind in parts.items()
+            }
+            heads.append(TrainedHead(encoding, network, **scores).requires_grad_(False))
         spec, weights = record.backbone, run.folder / BACKBONE_FILE
         backbone = None if spec is None else restore_backbone(spec, safetensors.load_file(weights))
     classifier = assemble(backbone, heads, run.plan, record.method)

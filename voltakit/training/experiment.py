@@ -37,7 +37,9 @@ from voltakit.storage.cache import cache_folder, remember, remembered
 from voltakit.storage.spool import Stored, pieces
 from voltakit.targets.registry import DEFAULT_TARGET
 from voltakit.training.classifiers import assemble
-from voltakit.training.heads import calibrate_heads, choose_trainers, train_heads
+from voltakit.training.examples import Examples
+from voltakit.training.heads import calibrate_heads, choose_trainers
+from voltakit.training.scoring import train_scored_heads
 
 logger = logging.getLogger(__name__)
 
@@ -51,10 +53,11 @@ class Experiment:
     plan: Plan
     backbone: Backbone | None
     device: torch.device
-    promises: dict[str, float]
+    promises: dict[str, Any]
     ood_sets: dict[str, Stored]  # their features
     shifted: Sequence[tuple[ShiftedSet, Stored, Ints]]  # with each set's features and labels
     example: NDArray[Any] | None  # to time the files on; None for no timing
+    examples: Examples | None = None  # of what must be unknown
 
     def run(self, methods: dict[str, Method], seeds: int) -> tuple[Trials, dict[str, Cost]]:
         """Each finished part is kept in the cache until all are done, so that an interruption loses little."""
@@ -68,8 +71,8 @@ class Experiment:
                     logger.info("Seed %d of %d: %s", seed + 1, seeds, name)
                     # The plain network chooses the budget, so that the choice favours no method under test.
                     trainers = trainers or choose_trainers(plan, Softmax, seed, self.device)
-                    policy = method.policy(fitted_rows=len(trainers[0].rows)).with_changes(**self.promises)
-                    heads = train_heads(method.build, trainers, policy.score == "joined")
+                    scored = train_scored_heads(method, trainers, plan, self.promises, self.examples, self.backbone)
+                    heads, policy = scored.heads, scored.policy
                     remember(folder / f"{name}-{seed}", stored := self.measure(heads, plan, policy).to_bytes())
                     if timed:
                         remember(folder / f"{name}-cost", cost := json.dumps(self._cost(heads, plan, policy)).encode())
@@ -84,7 +87,11 @@ class Experiment:
         calibration, read, tested = calibrate_heads(heads, plan, policy), heads[0].read, plan.split.rows(Role.TEST)
         readout, labels, units = read_rows(read, plan.features, tested), plan.labels[tested], plan.units[tested]
         outputs, evidence = calibration.answer(readout), calibration.evidence
-        figures = {name: value for name, value in vars(quality(outputs, labels, units)).items() if "rows" not in name}
+        figures = {
+            name: value
+            for name, value in vars(quality(outputs, labels, units, policy.costs)).items()
+            if "rows" not in name
+        }
         rows: dict[str, NDArray[Any]] = {
             "correct": outputs.label == labels,
             "nll": row_nll(outputs, labels),
@@ -132,6 +139,7 @@ class Experiment:
             repr((methods, self.promises, list(self.ood_sets), self.device, describe_machine())).encode()
         )
         others = [*self.ood_sets.values(), *(features for _, features, _ in self.shifted)]
+        others += vars(self.examples).values() if self.examples else []
         for array in (plan.features, plan.labels, plan.units, plan.split.roles, *others):
             for rows in pieces(array):
                 hasher.update(np.ascontiguousarray(array[rows]).data)

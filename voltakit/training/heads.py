@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from torch.nn import functional
 
 from voltakit.calibration.fitting import Calibration, fit_calibration
 from voltakit.calibration.policy import Policy
@@ -13,6 +14,7 @@ from voltakit.model.decision import Decision
 from voltakit.model.distance import ClassDistance
 from voltakit.model.encodings import WIDE, EmbeddingEncoding, Encoding, TableEncoding
 from voltakit.model.head import Head, TrainedHead
+from voltakit.model.likeness import ClassDirections
 from voltakit.model.network import Build
 from voltakit.model.specs import Shape
 from voltakit.run.plan import Plan
@@ -59,13 +61,22 @@ def train_heads(build: Build, trainers: list[Trainer], joined: bool, guarded: bo
         network = trainer.trained(build)
         points = ((encoded.geometry, labels) for encoded, labels in trainer.in_order())
         distance = ClassDistance.fit(points, trainer.shape.classes, len(trainers[0].rows)) if joined else None
-        heads.append(TrainedHead(copy.deepcopy(trainer.encoding), network, distance).cpu().requires_grad_(False))
+        directions = _directions(trainer) if joined and isinstance(trainer.encoding, EmbeddingEncoding) else None
+        heads.append(
+            TrainedHead(copy.deepcopy(trainer.encoding), network, distance, directions).cpu().requires_grad_(False)
+        )
     if isinstance(heads[0].encoding, TableEncoding) and guarded:
         stored, rows = trainers[0].features, trainers[0].rows.cpu().numpy()
         costs = fit_gap_costs(heads[0], stored if isinstance(stored, Spool) else stored.cpu().numpy(), rows)
         for head in heads:
             head.encoding.gap_costs = costs.clone()
     return heads
+
+
+def _directions(trainer: Trainer) -> ClassDirections:
+    classes = trainer.shape.classes
+    sums = [encoded.geometry.T @ functional.one_hot(labels, classes).float() for encoded, labels in trainer.in_order()]
+    return ClassDirections(directions=functional.normalize(torch.stack(sums).sum(0), dim=0))
 
 
 def calibrate_heads(heads: Sequence[Head], plan: Plan, policy: Policy) -> Calibration:

@@ -15,20 +15,23 @@ ITERATIONS = 40
 
 
 class Probe(nn.Module):
-    """Logistic regression on standardised features."""
+    """Logistic regression on standardised features. If `balanced`, each class counts alike, however few its rows."""
 
-    def __init__(self, features: Floats, labels: Ints, classes: int) -> None:
+    def __init__(
+        self, features: Floats, labels: Ints, classes: int, penalty: float = PENALTY, balanced: bool = False
+    ) -> None:
         super().__init__()
         self.encoding = EmbeddingEncoding.fit(features, np.arange(len(features)))
         self.weight = nn.Parameter(torch.zeros(features.shape[1], classes))
         self.bias = nn.Parameter(torch.zeros(classes))
         inputs, targets = self.encoding(torch.from_numpy(features)).inputs, torch.from_numpy(labels).long()
+        weights = 1 / targets.bincount(minlength=classes).clamp_min(1) if balanced else None
         optimiser = torch.optim.LBFGS(self.parameters(), max_iter=ITERATIONS, line_search_fn="strong_wolfe")
 
         def loss() -> torch.Tensor:
             optimiser.zero_grad()
-            total = functional.cross_entropy(inputs @ self.weight + self.bias, targets)
-            (total := total + PENALTY / len(labels) * self.weight.square().sum()).backward()
+            total = functional.cross_entropy(inputs @ self.weight + self.bias, targets, weights)
+            (total := total + penalty / len(labels) * self.weight.square().sum()).backward()
             return total.detach()
 
         optimiser.step(loss)

@@ -82,6 +82,8 @@ def bench(
             logger.warning("Skipped %s on %s: %s", path, provider, error)
     if not answered:
         raise VoltakitError("None of the run's exports could be measured. Export it again, or change --provider.")
+    for file, requirement in product(answered, requirements):
+        requirement.check_class(file.metadata.classes)
     measurements = measure_together(answered, settings)
     for name, measurement in zip(measurement_names(measurements), measurements, strict=True):
         for note in measurement.notes():

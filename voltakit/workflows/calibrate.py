@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from voltakit.arguments import user_path
 from voltakit.calibration.agreement import Verification
+from voltakit.calibration.costs import Costs, class_costs, parse_costs
 from voltakit.calibration.policy import Policy
 from voltakit.data.load import Source
 from voltakit.data.reading import Reading
@@ -68,6 +69,8 @@ def calibrate(
     keep: float | None = None,
     coverage: float | None = None,
     per_class: bool | None = None,
+    max_error: float | None = None,
+    cost: Costs | None = None,
     seed: int = 0,
 ) -> CalibrateResult:
     """Write `model` to `out`, calibrated on labelled `data` that it was not trained on.
@@ -75,12 +78,13 @@ def calibrate(
     `model` is an ONNX classifier of images or table rows, a voltakit ONNX file, or a torch module that takes
     float [N, 3, *size]; for a module, an `out` that ends in .pt is TorchScript. The options from `classes` to
     `output` describe a model to wrap, and what they leave open is read from its file or found by trial;
-    `crop=None` resizes the whole image. `ignore` and `use` choose a table model's columns. `keep`, `coverage`
-    and `per_class` default to a voltakit file's own, and otherwise to 0.95, 0.9 and False.
+    `crop=None` resizes the whole image. `ignore` and `use` choose a table model's columns. The options from `keep`
+    to `cost` default to a voltakit file's own, and otherwise to those of `train`.
     """
     path, out = user_path(model) if isinstance(model, str | Path) else None, user_path(out)
     target, options = _target(path, out), WrapOptions(mean, std, size, crop, interpolation, bgr, output)
-    changes = {"keep": keep, "coverage": coverage, "per_class": per_class}
+    changes = {"keep": keep, "coverage": coverage, "per_class": per_class, "max_error": max_error}
+    parse_costs(cost)
     policy = Policy().with_changes(**changes)
     if seed < 0:
         raise VoltakitError(f"--seed must be 0 or more, not {seed}.")
@@ -94,10 +98,10 @@ def calibrate(
             )
         old = Metadata.from_json(stored, path)
         dataset = open_rows(data, label or old.label_column, group, old.columns, reading)
-        return _write(refit(path, old, dataset, changes, seed), target, out, refitted=True)
+        return _write(refit(path, old, dataset, changes, seed), cost, target, out, refitted=True)
 
     job = _wrapping(path or model, data, classes, options, label, group, reading, policy, seed, target.takes_graphs)
-    return _write(job, target, out, refitted=False)
+    return _write(job, cost, target, out, refitted=False)
 
 
 def _wrapping(
@@ -144,15 +148,16 @@ def _target(source: Path | None, out: Path) -> Target:
     return target
 
 
-def _write(job: Job, target: Target, out: Path, refitted: bool) -> CalibrateResult:
+def _write(job: Job, cost: Costs | None, target: Target, out: Path, refitted: bool) -> CalibrateResult:
     """Ship it, run the file on the test rows, and keep it only if it gives the labels of the model that was given."""
     plan, tested = job.plan, job.plan.split.rows(Role.TEST)
+    policy = job.policy.with_changes(costs=class_costs(cost, plan.classes))
     with staged(out) as draft:
-        shipped = ship(job.classifier, plan, target, job.policy, draft)
+        shipped = ship(job.classifier, plan, target, policy, draft)
         read, after = target.open(draft, for_many=True).answer_all(plan.inputs(tested), "Checking the file")
         if len(read) < len(tested):
             raise VoltakitError("The data changed while it was being read. Run the command again.")
-        if not (same := job.same_labels(after.label)).all():
+        if not (same := job.same_labels(after.likeliest)).all():
             raise VoltakitError(
                 f"The new file changed the model's label on {(~same).sum()} of {len(same)} rows, so it was not "
                 "written. Export the model in evaluation mode, and in fp32 with opset 18 if it still fails."
@@ -161,6 +166,8 @@ def _write(job: Job, target: Target, out: Path, refitted: bool) -> CalibrateResu
     evidence = shipped.calibration.evidence
     rows = {"distance": job.distance_rows, "temperature": int(evidence.tunes.sum())}
     rows |= {"thresholds": int(evidence.calibrates.sum()), "test": len(tested)}
-    before, now = (quality(outputs, plan.labels[tested], plan.units[tested]) for outputs in (job.before, after))
+    before, now = (
+        quality(outputs, plan.labels[tested], plan.units[tested], policy.costs) for outputs in (job.before, after)
+    )
     size = out.stat().st_size
     return CalibrateResult(out, size, shipped.metadata, refitted, before, now, rows, shipped.verification, len(same))

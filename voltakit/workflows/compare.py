@@ -3,10 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from voltakit.arguments import as_list
+from voltakit.calibration.costs import Costs, class_costs
 from voltakit.data.labels import sorted_classes
 from voltakit.data.load import SAMPLE, Source
 from voltakit.data.reading import Reading
@@ -25,6 +27,7 @@ from voltakit.model.specs import Crop
 from voltakit.report.comparison_page import write_comparison_report
 from voltakit.report.page import check_report_path
 from voltakit.run.planning import make_plan, open_sources
+from voltakit.training.examples import Examples, open_examples
 from voltakit.training.experiment import Experiment
 from voltakit.training.extraction import fastest_engine
 
@@ -58,6 +61,10 @@ def compare(
     group: str | None = None,
     keep: float = 0.95,
     coverage: float = 0.9,
+    per_class: bool = True,
+    max_error: float = 0.05,
+    cost: Costs | None = None,
+    unknown: Source | Sequence[Source] = (),
     timing: bool = True,
     device: str = "auto",
     report: str | Path | None = None,
@@ -69,18 +76,21 @@ def compare(
     entries = _choose_entries(methods)
     if not 1 <= seeds <= 100:
         raise VoltakitError(f"--seeds must be from 1 to 100, not {seeds}.")
-    promises = {"keep": keep, "coverage": coverage}
+    promises: dict[str, Any] = {"keep": keep, "coverage": coverage, "per_class": per_class, "max_error": max_error}
     entries[REFERENCE].policy().with_changes(**promises)  # refuses bad ones before any long work
     reading = Reading.of(images, encoding, header, ignore, use)
     torch_device, sources = resolve_device(device), open_sources(data, test, label, group, reading)
     training = sources[0]
-    if shift and training.labels is not None:  # refuses a bad one before any long work
+    assert training.labels is not None
+    class_costs(cost, sorted_classes(training.labels))
+    if shift:  # refuses a bad one before any long work
         shifted_sets(shift, training.inputs, np.zeros(len(training), int), sorted_classes(training.labels), shift_rows)
     if report:
         report = check_report_path(report)
     unfamiliar = open_ood_sets(as_list(ood), training.label_column, training.columns, reading)
     if not unfamiliar and training.unfamiliar:
         unfamiliar = {HELD_OUT: training.unfamiliar.inputs}
+    rejects = open_examples(as_list(unknown), training.inputs, training.label_column, reading)
     embedder = None if training.columns else load_backbone(backbone, weights, crop)
 
     # The test rows are drawn once, so that every method and seed is measured on the same ones.
@@ -93,8 +103,12 @@ def compare(
     shifted = [
         (each, found.features, each.labels[found.rows]) for each in sets if (found := extract(each.inputs, engine))
     ]
+    promises["costs"] = class_costs(cost, plan.classes)
     example = inputs.example() if timing else None
-    trials, costs = Experiment(plan, embedder, torch_device, promises, ood_sets, shifted, example).run(entries, seeds)
+    examples = Examples.of_inputs(rejects, plan, engine) if rejects else None
+    trials, costs = Experiment(plan, embedder, torch_device, promises, ood_sets, shifted, example, examples).run(
+        entries, seeds
+    )
     tests = compare_with_reference(trials, list(unfamiliar))
     comparison = Comparison(
         data=Path(training.source).name,

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from voltakit.arguments import user_path
 from voltakit.calibration.agreement import Verification
+from voltakit.calibration.costs import Costs, class_costs
 from voltakit.data.load import Source
 from voltakit.data.photos.frames import parse_fixed_shape
 from voltakit.errors import VoltakitError
@@ -42,6 +43,8 @@ def export(
     keep: float | None = None,
     coverage: float | None = None,
     per_class: bool | None = None,
+    max_error: float | None = None,
+    cost: Costs | None = None,
     data: Source | None = None,
 ) -> ExportResult:
     """Write a run as one file, with its constants fitted on what that file computes, and check the saved file.
@@ -52,7 +55,9 @@ def export(
     found, target = find_run(run), find_target(format)
     record, shape = found.record, parse_fixed_shape(fixed_size, batch)
     form = Form(precision or (record.precision if record.precision in target.precisions else "fp32"), shape)
-    policy = record.policy.with_changes(keep=keep, coverage=coverage, per_class=per_class)
+    policy = record.policy.with_changes(
+        keep=keep, coverage=coverage, per_class=per_class, max_error=max_error, costs=class_costs(cost, record.classes)
+    )
     path = user_path(out) if out else found.folder
     if path.is_dir():
         marks = [form.precision] * form.is_lossy + (["x".join(map(str, shape[:3]))] if shape else [])

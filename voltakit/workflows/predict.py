@@ -33,6 +33,7 @@ class Prediction:
     ood_score: float | None  # None where it is not finite; the input is then unknown
     is_unknown: bool
     prediction_set: list[str]
+    is_accepted: bool  # it may be acted on with no review
     unknown_column: str | None = None  # the column that made a table's row unknown, where one stands out
     ids: dict[str, str] = field(default_factory=dict)  # the cells of the columns that were asked for
 
@@ -57,7 +58,8 @@ class Answers:
 
     def __iter__(self) -> Iterator[Prediction]:
         classes, columns = self.classes, (array.tolist() for array in vars(self.outputs).values())
-        for row, (probabilities, label, confidence, score, unknown, members) in enumerate(zip(*columns, strict=True)):
+        for row, cells in enumerate(zip(*columns, strict=True)):
+            probabilities, label, confidence, score, unknown, members, accepted = cells
             yield Prediction(
                 input=self.inputs[row],
                 label=classes[label],
@@ -66,8 +68,9 @@ class Answers:
                 ood_score=score if math.isfinite(score) else None,
                 is_unknown=unknown,
                 prediction_set=list(compress(classes, members)),
+                is_accepted=accepted,
                 unknown_column=self.unknown_columns[row] if self.unknown_columns else None,
-                ids={name: cells[row] for name, cells in self.ids.items()},
+                ids={name: column[row] for name, column in self.ids.items()},
             )
 
 

@@ -11,13 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from voltakit.arguments import user_path
+from voltakit.arguments import as_list, user_path
+from voltakit.calibration.costs import Costs, class_costs
 from voltakit.calibration.evidence import read_rows
 from voltakit.calibration.policy import Policy
+from voltakit.data.labels import sorted_classes
 from voltakit.data.load import SAMPLE, Source
 from voltakit.data.reading import Reading
 from voltakit.data.splits import Role
 from voltakit.errors import VoltakitError
+from voltakit.evaluation.by_class import ClassQuality, quality_by_class
 from voltakit.evaluation.metrics import Quality, quality
 from voltakit.methods.registry import find_method
 from voltakit.model.backbones import load_backbone
@@ -30,9 +33,11 @@ from voltakit.run.recall import keep_data_from_memory
 from voltakit.storage.writing import check_writable, staged_folder
 from voltakit.training.budget import BudgetSearch, Searcher
 from voltakit.training.classifiers import save_weights
+from voltakit.training.examples import Catch, Examples, open_examples
 from voltakit.training.extraction import extract_my_share, fastest_engine
-from voltakit.training.heads import calibrate_heads, choose_trainers, train_heads
+from voltakit.training.heads import calibrate_heads, choose_trainers
 from voltakit.training.ranks import is_one_of_several, join_ranks, leave_rank_zero_alone
+from voltakit.training.scoring import train_scored_heads
 from voltakit.tuning.stage import Tuner, Tuning, check_options
 from voltakit.wording import class_counts
 
@@ -50,6 +55,9 @@ class TrainResult:
     extracted: int  # images that were not in the cache
     policy: Policy
     test: Quality | None  # None where the data is too small to spare a test row
+    test_classes: dict[str, ClassQuality]  # from the lowest recall up
+    automatic: dict[float, float]  # for some error rates, the share of the calibration rows that each accepts
+    catch: Catch | None  # of the `unknown` examples
     search: BudgetSearch | None  # what `budget_ms` tried
     tuning: Tuning | None  # what `tune` tried
 
@@ -76,7 +84,10 @@ def train(
     group: str | None = None,
     keep: float = 0.95,
     coverage: float = 0.9,
-    per_class: bool = False,
+    per_class: bool = True,
+    max_error: float = 0.05,
+    cost: Costs | None = None,
+    unknown: Source | Sequence[Source] | None = None,
     calibrator: str | None = None,
     score: str | None = None,
     set_score: str | None = None,
@@ -89,7 +100,7 @@ def train(
     With `tune` the backbone learns the photos first, helped by a `teacher` backbone, which may be "none".
     """
     chosen = find_method(method)
-    changes: dict[str, Any] = {"keep": keep, "coverage": coverage, "per_class": per_class}
+    changes: dict[str, Any] = {"keep": keep, "coverage": coverage, "per_class": per_class, "max_error": max_error}
     changes |= {"calibrator": calibrator, "score": score, "set_score": set_score}
     chosen.policy(**changes)  # refuses bad ones before any long work
     check_options(tune, teacher, epochs, unlabelled is not None)
@@ -106,6 +117,10 @@ def train(
     is_table, load = bool(sources[0].columns), partial(load_backbone, weights=weights, crop=crop)
     if is_one_of_several() and (is_table or budget_ms is not None):
         raise VoltakitError("Under torchrun only extraction and tuning are shared. Run this in one process.")
+    class_costs(cost, sorted_classes(np.asarray(sources[0].labels)))
+    rejects = open_examples(
+        as_list(() if unknown is None else unknown), sources[0].inputs, sources[0].label_column, reading
+    )
     if tune and is_table:
         raise VoltakitError("--tune trains a backbone on photos, and a table has none. Leave it out.")
     if budget_ms is not None and (is_table or not budget_ms > 0 or (weights and not backbone)):
@@ -136,15 +151,22 @@ def train(
 
     is_tuned = embedder is not None and embedder.is_tuned
     split, trainers = plan.split, choose_trainers(plan, chosen.build, seed, torch_device, is_tuned)
-    policy = chosen.policy(len(split.rows(Role.FIT)), **changes)
-    heads = train_heads(chosen.build, trainers, policy.score == "joined")
+    examples = Examples.of_inputs(rejects, plan, fastest_engine(embedder, torch_device)) if rejects else None
+    changes["costs"] = class_costs(cost, plan.classes)
+    scored = train_scored_heads(chosen, trainers, plan, changes, examples, embedder)
+    heads, policy = scored.heads, scored.policy
     calibration = calibrate_heads(heads, plan, policy)
     calibration.warn_of_few_rows(plan.classes)
 
     tested, predictions, measured = split.rows(Role.TEST), np.full(len(plan.labels), -1, np.int32), None
+    by_class = {}
     if len(tested) and plan.features is not None:
         outputs = calibration.answer(read_rows(heads[0].read, plan.features, tested))
-        predictions[tested], measured = outputs.label, quality(outputs, plan.labels[tested], plan.units[tested])
+        predictions[tested], measured = (
+            outputs.likeliest,
+            quality(outputs, plan.labels[tested], plan.units[tested], policy.costs),
+        )
+        by_class = quality_by_class(outputs, plan.labels[tested], plan.classes)
     record = Record(
         id=run_id,
         created=datetime.now(UTC).isoformat(timespec="microseconds"),
@@ -177,6 +199,9 @@ def train(
         extracted=extracted,
         policy=policy,
         test=measured,
+        test_classes=by_class,
+        automatic=calibration.automatic_shares(),
+        catch=scored.catch,
         search=search,
         tuning=tuned.report if tuned else None,
     )

@@ -6,6 +6,7 @@ from functools import lru_cache
 import onnx
 import torch
 
+from voltakit.calibration.evidence import Readout
 from voltakit.calibration.fitting import Constants
 from voltakit.calibration.policy import Policy
 from voltakit.data.dataset import Inputs
@@ -42,13 +43,15 @@ def lower_classifier(classifier: Shippable, policy: Policy, form: Form, fitting:
 
 @lru_cache(1)  # tracing takes seconds, and one head is often lowered behind several backbones
 def _head_and_decision(head: Head, policy: Policy) -> tuple[bytes, bytes]:
-    features, batch = torch.zeros(2, head.width), {0: "batch"}
-    readout = head.read(features.numpy())
-    inputs = tensors(readout) | tensors(Constants.neutral(readout, policy))
-    return (
-        _head_graph(head, features).SerializeToString(),
-        to_onnx(Decision(policy), inputs, dict.fromkeys(CONTRACT.readout, batch)).SerializeToString(),
-    )
+    features = torch.zeros(2, head.width)
+    return _head_graph(head, features).SerializeToString(), decision_graph(
+        head.read(features.numpy()), policy
+    ).SerializeToString()
+
+
+def decision_graph(example: Readout, policy: Policy) -> onnx.ModelProto:
+    inputs = tensors(example) | tensors(Constants.neutral(example, policy))
+    return to_onnx(Decision(policy), inputs, {name: {0: "batch"} for name in CONTRACT.readout})
 
 
 def _head_graph(head: Head, features: torch.Tensor) -> onnx.ModelProto:
