@@ -62,7 +62,7 @@ def compare(
         per_class=per_class,
         max_error=max_error,
         cost=cost,
-        unknown=unknown or (),
+        unknown=unknown,
         timing=timing,
         device=device,
         report=report,

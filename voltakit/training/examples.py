@@ -3,15 +3,17 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 import torch
 
+from voltakit.arguments import as_list
 from voltakit.arrays import Bools, Floats, Ints, Keys, NamedArrays
 from voltakit.calibration.fitting import fit_calibration
 from voltakit.calibration.policy import Policy
-from voltakit.data.dataset import Inputs, Rows, check_kind
+from voltakit.data.dataset import Dataset, Inputs, Rows, check_kind
 from voltakit.data.digests import short_keys
 from voltakit.data.load import Source, load_dataset
 from voltakit.data.photos.images import ImageArray
@@ -93,11 +95,10 @@ def teach_likeness(heads: Sequence[TrainedHead], plan: Plan, examples: Sequence[
         head.likeness = _fit_likeness(head, plan.features[rows[:: 1 + len(rows) // MOST_ROWS]], Examples.join(examples))
 
 
-def open_examples(unknown: Sequence[Source], training: Inputs, label: str | None, reading: Reading) -> list[Inputs]:
-    columns = training.columns if isinstance(training, Rows) else None
-    opened = [
-        load_dataset(each, label=label, columns=columns, labelled=False, reading=reading).inputs for each in unknown
-    ]
+def open_examples(unknown: Source | Sequence[Source] | None, training: Dataset, reading: Reading) -> list[Inputs]:
+    columns = training.columns
+    load = partial(load_dataset, label=training.label_column, columns=columns, labelled=False, reading=reading)
+    opened = [load(each).inputs for each in as_list(() if unknown is None else unknown)]
     for inputs in opened:
         check_kind(inputs, columns)
     return opened

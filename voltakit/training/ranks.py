@@ -1,5 +1,6 @@
 """The processes of `torchrun`. Without it there is one, of rank 0, and all of this does nothing."""
 
+import logging
 import os
 from collections.abc import Callable
 from datetime import timedelta
@@ -22,6 +23,8 @@ def join_ranks(device: torch.device) -> None:
         torch.cuda.set_device(device.index or 0)
     has_nccl = device.type == "cuda" and distributed.is_nccl_available()
     distributed.init_process_group("cpu:gloo,cuda:nccl" if has_nccl else "gloo", timeout=LONGEST_WAIT)
+    if my_rank():  # rank 0 says it all
+        logging.getLogger("voltakit").setLevel(logging.ERROR)
 
 
 def my_rank() -> int:

@@ -2,6 +2,8 @@
 
 import logging
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
@@ -34,11 +36,11 @@ def teach(student: Student, lessons: Lessons, checkpoint: Path) -> None:
         logger.info("Going on from an interrupted tuning, at step %d of %d.", first, recipe.steps)
     model: nn.Module = student
     if distributed.is_initialized():  # a stage that no output depends on gets no gradient
-        model = nn.parallel.DistributedDataParallel(student, broadcast_buffers=False, find_unused_parameters=True)
+        model = nn.parallel.DistributedDataParallel(student, find_unused_parameters=True)
     due = time.monotonic() + CHECKPOINT_SECONDS
     with (
         progress_bar("Tuning", recipe.steps - first, lines=10) as advance,
-        torch.backends.cudnn.flags(enabled=True, deterministic=True),
+        _repeatable(),
     ):
         for step in range(first, recipe.steps):
             share = min((step + 1) / recipe.steps / WARM_UP_SHARE, (1 - step / recipe.steps) / (1 - WARM_UP_SHARE), 1)
@@ -56,6 +58,15 @@ def teach(student: Student, lessons: Lessons, checkpoint: Path) -> None:
                 remember(checkpoint, _state(step + 1, optimisers))
                 due = time.monotonic() + CHECKPOINT_SECONDS
             advance(1)
+
+
+@contextmanager
+def _repeatable() -> Iterator[None]:
+    usual, torch.backends.cudnn.deterministic = torch.backends.cudnn.deterministic, True
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.deterministic = usual
 
 
 def _optimisers(student: Student, lessons: Lessons) -> list[torch.optim.Optimizer]:

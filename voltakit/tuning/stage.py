@@ -135,7 +135,7 @@ class Tuner:
         content = [plan.digests[rows], plan.labels[rows], *([extra.digests()] if extra else [])]
         key = hashlib.sha256(repr(facts).encode() + b"".join(each.tobytes() for each in content)).hexdigest()[:24]
         checkpoint = cache_folder("tuning") / f"{key}.checkpoint"
-        lessons = self._lessons(start, plan.take(rows), extra, teacher, recipe, longest)
+        lessons = self._lessons(start, replace(plan, features=None).take(rows), extra, teacher, recipe, longest)
         tuned = self._taught(start, lessons, len(plan.classes), checkpoint)
         leave_rank_zero_alone()
 

@@ -64,7 +64,7 @@ def compare(
     per_class: bool = True,
     max_error: float = 0.05,
     cost: Costs | None = None,
-    unknown: Source | Sequence[Source] = (),
+    unknown: Source | Sequence[Source] | None = None,
     timing: bool = True,
     device: str = "auto",
     report: str | Path | None = None,
@@ -90,7 +90,7 @@ def compare(
     unfamiliar = open_ood_sets(as_list(ood), training.label_column, training.columns, reading)
     if not unfamiliar and training.unfamiliar:
         unfamiliar = {HELD_OUT: training.unfamiliar.inputs}
-    rejects = open_examples(as_list(unknown), training.inputs, training.label_column, reading)
+    rejects = open_examples(unknown, training, reading)
     embedder = None if training.columns else load_backbone(backbone, weights, crop)
 
     # The test rows are drawn once, so that every method and seed is measured on the same ones.

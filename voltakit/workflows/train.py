@@ -11,9 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from voltakit.arguments import as_list, user_path
+from voltakit.arguments import user_path
+from voltakit.arrays import Ints
 from voltakit.calibration.costs import Costs, class_costs
 from voltakit.calibration.evidence import read_rows
+from voltakit.calibration.fitting import Calibration
 from voltakit.calibration.policy import Policy
 from voltakit.data.labels import sorted_classes
 from voltakit.data.load import SAMPLE, Source
@@ -25,9 +27,11 @@ from voltakit.evaluation.metrics import Quality, quality
 from voltakit.methods.registry import find_method
 from voltakit.model.backbones import load_backbone
 from voltakit.model.devices import resolve_device
+from voltakit.model.head import Head
 from voltakit.model.specs import Crop
 from voltakit.run.folder import RECORD_FILE, RUNS, Record, write_run
 from voltakit.run.leaks import warn_of_leaks
+from voltakit.run.plan import Plan
 from voltakit.run.planning import make_plan, open_sources
 from voltakit.run.recall import keep_data_from_memory
 from voltakit.storage.writing import check_writable, staged_folder
@@ -108,19 +112,14 @@ def train(
     if not 0 <= seed < 2**32:
         raise VoltakitError(f"The seed must be from 0 to {2**32 - 1}, not {seed}.")
     run_id = uuid.uuid4().hex
-    folder = user_path(out) if out else RUNS / f"{datetime.now():%Y%m%d-%H%M%S}-{method}-{run_id[:4]}"
-    if folder.is_file() or (folder.exists() and any(folder.iterdir())):
-        raise VoltakitError(f"{folder} already exists, and a run never overwrites anything. Choose another --out.")
-    check_writable(folder)
+    folder = _new_folder(out, f"{method}-{run_id[:4]}")
 
     sources = open_sources(data, test, label, group, reading := Reading.of(images, encoding, header, ignore, use))
     is_table, load = bool(sources[0].columns), partial(load_backbone, weights=weights, crop=crop)
     if is_one_of_several() and (is_table or budget_ms is not None):
         raise VoltakitError("Under torchrun only extraction and tuning are shared. Run this in one process.")
     class_costs(cost, sorted_classes(np.asarray(sources[0].labels)))
-    rejects = open_examples(
-        as_list(() if unknown is None else unknown), sources[0].inputs, sources[0].label_column, reading
-    )
+    rejects = open_examples(unknown, sources[0], reading)
     if tune and is_table:
         raise VoltakitError("--tune trains a backbone on photos, and a table has none. Leave it out.")
     if budget_ms is not None and (is_table or not budget_ms > 0 or (weights and not backbone)):
@@ -158,15 +157,7 @@ def train(
     calibration = calibrate_heads(heads, plan, policy)
     calibration.warn_of_few_rows(plan.classes)
 
-    tested, predictions, measured = split.rows(Role.TEST), np.full(len(plan.labels), -1, np.int32), None
-    by_class = {}
-    if len(tested) and plan.features is not None:
-        outputs = calibration.answer(read_rows(heads[0].read, plan.features, tested))
-        predictions[tested], measured = (
-            outputs.likeliest,
-            quality(outputs, plan.labels[tested], plan.units[tested], policy.costs),
-        )
-        by_class = quality_by_class(outputs, plan.labels[tested], plan.classes)
+    predictions, measured, by_class = _test(heads[0], calibration, plan)
     record = Record(
         id=run_id,
         created=datetime.now(UTC).isoformat(timespec="microseconds"),
@@ -205,3 +196,22 @@ def train(
         search=search,
         tuning=tuned.report if tuned else None,
     )
+
+
+def _new_folder(out: str | Path | None, name: str) -> Path:
+    folder = user_path(out) if out else RUNS / f"{datetime.now():%Y%m%d-%H%M%S}-{name}"
+    if folder.is_file() or (folder.exists() and any(folder.iterdir())):
+        raise VoltakitError(f"{folder} already exists, and a run never overwrites anything. Choose another --out.")
+    check_writable(folder)
+    return folder
+
+
+def _test(head: Head, calibration: Calibration, plan: Plan) -> tuple[Ints, Quality | None, dict[str, ClassQuality]]:
+    """The likeliest class of each test row, with −1 for other rows, and the figures."""
+    rows, predictions = plan.split.rows(Role.TEST), np.full(len(plan.labels), -1, np.int32)
+    if not len(rows) or plan.features is None:
+        return predictions, None, {}
+    outputs, labels = calibration.answer(read_rows(head.read, plan.features, rows)), plan.labels[rows]
+    predictions[rows] = outputs.likeliest
+    measured = quality(outputs, labels, plan.units[rows], calibration.policy.costs)
+    return predictions, measured, quality_by_class(outputs, labels, plan.classes)
