@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-EPOCHS, BATCH = 10, 32
+EPOCHS, BATCH = 8, 32
 
 
 def main(name: str, side: str, rate: str, train: str, test: str, result: str) -> None:

@@ -54,6 +54,7 @@ def test_predict_answers_the_rest_when_one_file_is_bad(photo_onnx, photos, tmp_p
         "ood_score",
         "is_unknown",
         "prediction_set",
+        "is_accepted",
     ]
     assert answers[0]["probabilities"]["red"] == answers[0]["confidence"]
     assert finished.stderr.count("Error:") == 2

@@ -25,6 +25,7 @@ TYPES = {
     "ood_score": np.float32,
     "is_unknown": np.bool_,
     "prediction_set": np.bool_,
+    "is_accepted": np.bool_,
 }
 
 
@@ -143,7 +144,9 @@ def test_thresholds_are_fitted_on_the_files_own_outputs(tmp_path):
     assert metadata_of(path)["calibration"]["guarantee"] == "exact"
     assert metadata_of(path)["calibration"]["outputs_of"] == "the file"
     assert outputs["is_unknown"].mean() == pytest.approx(0.2, abs=0.003)
-    assert outputs["prediction_set"][np.arange(len(found)), rows.labels[found]].mean() == pytest.approx(0.97, abs=0.003)
+    for number in range(3):
+        covered = outputs["prediction_set"][rows.labels[found] == number, number]
+        assert covered.sum() == np.ceil(0.97 * (len(covered) + 1))
 
 
 @pytest.mark.parametrize(("constant", "value"), [("temperature", 9.0), ("unknown_threshold", -50.0)])

@@ -20,7 +20,9 @@ def test_any_names_and_numbers_come_back_exactly():
     shares = np.exp(rng.uniform(-110, 0, (rows, len(NAMES)))).astype(np.float32)
     scores = (rng.normal(size=rows) * 10.0 ** rng.integers(-30, 30, rows)).astype(np.float32)
     shares[0, 0], scores[:5] = 1, [np.nan, np.inf, -np.inf, 0, 123456789]
-    outputs = Outputs(shares, shares.argmax(1), shares.max(1), scores, scores > 0, rng.random(shares.shape) < 0.3)
+    outputs = Outputs(
+        shares, shares.argmax(1), shares.max(1), scores, scores > 0, rng.random(shares.shape) < 0.3, scores < 0
+    )
     inputs = [NAMES[row % len(NAMES)] for row in range(rows)]
     text = json_formatter(NAMES)(inputs, outputs)
 

@@ -4,6 +4,7 @@ import csv
 import errno
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -93,7 +94,8 @@ def test_columns_that_stand_in_for_one_another_cannot_all_be_missing(tmp_path, f
 
 def test_no_personal_value_is_in_the_file_or_its_kit(model):
     content = b"".join(path.read_bytes() for path in (model, model.with_name("golden-input.json")))
-    assert not [text for text in (b"mail.example", b"Whitsun", b"987654") if text in content]
+    content = re.sub(rb'": 0\.\d{12,}', b"", content)  # a measured share, such as 5 / 324, may hold any digits
+    assert not re.findall(rb"mail\.example|Whitsun|987654", content)
     stored = np.concatenate([onnx.numpy_helper.to_array(each).ravel() for each in onnx.load(model).graph.initializer])
     assert not np.isin(customers(800, seed=0)["income"].to_numpy(np.float32), stored).any()
     limits = dict(

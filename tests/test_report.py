@@ -10,6 +10,7 @@ from made_up import comparison, measurement, shift_points, simulate
 from sklearn import calibration, metrics
 
 from voltakit import VoltakitError
+from voltakit.evaluation.by_class import quality_by_class
 from voltakit.evaluation.machine import describe_machine
 from voltakit.evaluation.names import short_names
 from voltakit.evaluation.results import BenchResult
@@ -67,11 +68,11 @@ def test_names_stay_text_and_the_page_needs_and_shows_no_other_place(tmp_path):
 def test_files_of_two_and_a_thousand_classes_and_of_no_data_share_a_page(tmp_path):
     two = measurement(["no", "yes"], rows=1, model="/home/kim/a/model.onnx")
     many = measurement([f"the long name {n} of a class" for n in range(1000)], 2000, "/home/kim/b/model.onnx")
-    bare = replace(two, model="bare.onnx", quality=None, scored=None, data=None)
+    bare = replace(two, model="bare.onnx", quality=None, scored=None, data=None, classes={})
     page = report(tmp_path, two, many, bare)
     assert {"a/model.onnx on cpu", "b/model.onnx on cpu", "bare.onnx on cpu", "Not measured"} <= set(page.texts)
     assert len(page.charts) == 2 * 5 + 1
-    assert "The 12 weakest of 1,000 classes" in page.charts[9]
+    assert f"The 12 weakest of {len(set(many.scored.labels))} classes" in page.charts[9]
     assert len({text for text in page.charts[9] if "…" in text}) == 12
     assert len(page.source) < 1_000_000
 
@@ -104,12 +105,12 @@ def test_the_curves_match_scikit_learn():
         dots, cells = figure.subplots(2)
         plots.plot_reliability(dots, outputs.confidence, correct)
         plots.plot_confusion(cells, labels, outputs.label, "abcde")
+        plots.plot_classes(classes := dots.figure.add_subplot(), quality_by_class(outputs, labels, "abcde"), 0.9)
     right, said = calibration.calibration_curve(correct, outputs.confidence, n_bins=15)
     np.testing.assert_allclose(dots.collections[0].get_offsets(), np.c_[said, right], atol=1e-6)
     shares = metrics.confusion_matrix(labels, outputs.label, normalize="true")
     np.testing.assert_allclose(cells.collections[0].get_array(), shares)
-    numbers, _, accuracy, _ = plots.class_figures(outputs, labels)
-    np.testing.assert_allclose(accuracy, shares.diagonal()[numbers])
+    np.testing.assert_allclose(classes.lines[0].get_xdata(), np.sort(shares.diagonal()))
 
     inside, outside = np.sort(outputs.ood_score.round(1)), np.sort(outputs.ood_score[:99].round(1) + 1)
     expected = metrics.roc_curve([0] * 300 + [1] * 99, np.r_[inside, outside], drop_intermediate=False)[:2]

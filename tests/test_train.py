@@ -101,9 +101,10 @@ def test_a_wide_array_of_features_with_a_rare_class(tmp_path, few_folds, caplog)
     labels = np.array([0, 1] * 60 + [2])
     features = np.maximum(0, rng.normal(size=(121, 200)) + rng.normal(size=(3, 200))[labels])
     np.savez(tmp_path / "features.npz", features=features, labels=labels)
-    result = voltakit.train(tmp_path / "features.npz", per_class=True, out=tmp_path / "run")
+    caplog.set_level("INFO", "voltakit")
+    result = voltakit.train(tmp_path / "features.npz", out=tmp_path / "run")
     assert result.test.accuracy == 1
-    assert "every prediction set will hold: '2'" in caplog.text
+    assert "so these are pooled: '2'" in caplog.text
 
 
 def test_one_class_is_refused(tmp_path):

@@ -25,7 +25,7 @@ def test_ctrl_c_during_a_query_is_a_keyboard_interrupt(table):
     def run_a_long_query():
         with open_sheet(table) as sheet:
             threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
-            sheet.query("SELECT sum(hash(i)) FROM range(20_000_000_000) t(i)")
+            sheet.query("SELECT sum(hash(i)) FROM range(3_000_000_000) t(i)")
 
     earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     try:
