@@ -40,7 +40,7 @@ def test_the_same_seed_gives_the_same_model_on_the_gpu(photos, backbone, tmp_pat
 def test_tuning_on_the_gpu_learns_and_gives_the_same_model_twice(backbone, tmp_path, monkeypatch):
     for name, rate in BOLD_RATES.items():
         monkeypatch.setattr(f"voltakit.tuning.recipe.Recipe.{name}", rate)
-    data, options = write_stripes(tmp_path / "stripes.npz", 400), {"tune": True, "teacher": "none", "epochs": 15}
+    data, options = write_stripes(tmp_path / "stripes.npz", 400), {"tune": True, "teacher": "none", "epochs": 25}
     first, second = (voltakit.train(data, **backbone, **options, device="cuda", out=tmp_path / name) for name in "ab")
     assert first.tuning.kept
     assert first.test.accuracy > 0.8

@@ -61,14 +61,14 @@ def weights(result):
 def test_tuning_learns_what_the_frozen_backbone_cannot_and_leaves_nothing_in_the_cache(
     stripes, tune, backbone, tmp_path, empty_cache, few_folds
 ):
-    test = write_stripes(tmp_path / "test.npz", 300, seed=1)
-    frozen = voltakit.train(stripes, test=test, **backbone, device="cpu", out=tmp_path / "frozen")
+    frozen = voltakit.train(stripes, **backbone, device="cpu", out=tmp_path / "frozen")
     cached = {file for file in empty_cache.rglob("*") if file.is_file()}
-    result = tune(stripes, test=test)
+    result = tune(stripes, epochs=25)
     assert result.tuning.kept
-    assert result.test.accuracy > max(0.85, frozen.test.accuracy + 0.1)
-    (measured,) = voltakit.bench(voltakit.export(result.run).path, seconds=0.05).measurements
-    assert measured.quality.accuracy == pytest.approx(result.test.accuracy, abs=0.02)
+    # Not as the run's test rows: many stripes look like copies of these, and would be left out of training.
+    fresh = np.load(write_stripes(tmp_path / "fresh.npz", 500, seed=1))
+    answers = voltakit.Predictor(voltakit.export(result.run).path)(fresh["images"])
+    assert np.mean(answers.label == fresh["labels"]) > max(0.85, frozen.test.accuracy + 0.1)
     assert {file for file in empty_cache.rglob("*") if file.is_file()} == cached
 
 
@@ -155,7 +155,7 @@ def teach_and_tell(student, lessons, checkpoint, teach=stage.teach):
     sys.stdout.write(f"{{len(lessons.labels)}} {{student.embedder.backbone.digest}}\\n")
 
 stage.teach, splits.WITHHELD_FOLDS, (data, backbone, weights, out) = teach_and_tell, 2, sys.argv[1:]
-voltakit.train(data, backbone=backbone, weights=weights, tune=True, teacher="none", epochs=15, device="cpu", out=out)
+voltakit.train(data, backbone=backbone, weights=weights, tune=True, teacher="none", epochs=25, device="cpu", out=out)
 """
 
 
