@@ -5,6 +5,8 @@ import os
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # spinning threads crawl on a busy machine
 os.environ["HF_HUB_OFFLINE"] = "1"
 
+from dataclasses import replace
+
 import pytest
 from samples import BACKBONE, photo, write_photos, write_table
 
@@ -35,6 +37,16 @@ def empty_cache(tmp_path, monkeypatch):
 @pytest.fixture
 def few_folds(monkeypatch):
     monkeypatch.setattr("voltakit.data.splits.TEN_FOLDS_BELOW", 0)
+
+
+@pytest.fixture
+def small_heads(monkeypatch, few_folds):
+    """For tests of what comes before or after the head, whose training would take most of their time."""
+    from voltakit.training import heads
+
+    for name in ("EMBEDDING_RECIPES", "TABLE_RECIPES"):
+        monkeypatch.setattr(heads, name, [replace(getattr(heads, name)[0], hidden=(64,))])
+    monkeypatch.setattr(heads, "AFTER_TUNING", replace(heads.AFTER_TUNING, hidden=(64,)))
 
 
 @pytest.fixture(scope="session")

@@ -21,7 +21,7 @@ def stripes(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def quickly(monkeypatch):
+def quickly(monkeypatch, small_heads):
     for name, rate in BOLD_RATES.items():
         monkeypatch.setattr(recipe.Recipe, name, rate)
     monkeypatch.setattr("voltakit.data.splits.WITHHELD_FOLDS", 2)
@@ -59,7 +59,7 @@ def weights(result):
 
 
 def test_tuning_learns_what_the_frozen_backbone_cannot_and_leaves_nothing_in_the_cache(
-    stripes, tune, backbone, tmp_path, empty_cache, few_folds
+    stripes, tune, backbone, tmp_path, empty_cache
 ):
     frozen = voltakit.train(stripes, **backbone, device="cpu", out=tmp_path / "frozen")
     cached = {file for file in empty_cache.rglob("*") if file.is_file()}
@@ -102,14 +102,14 @@ def test_random_labels_give_chance_and_the_promised_coverage(tune, teacher, tmp_
     assert quality.false_unknown < 0.1
 
 
-def test_a_tuning_that_does_harm_is_not_kept(photos, photo_run, tune, monkeypatch):
+def test_a_tuning_that_does_harm_is_not_kept(photos, backbone, tune, monkeypatch, tmp_path):
     def wreck(student, *_):
         list(student.embedder.backbone.network.parameters())[-2].data.fill_(torch.nan)
 
     monkeypatch.setattr(stage, "teach", wreck)
     result = tune(photos)
     assert not result.tuning.kept
-    assert weights(result) == weights(photo_run)
+    assert weights(result) == weights(voltakit.train(photos, **backbone, device="cpu", out=tmp_path / "frozen"))
 
 
 def test_an_interrupted_tuning_goes_on_to_the_same_model_from_a_spool_too(

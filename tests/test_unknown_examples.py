@@ -32,7 +32,7 @@ def unknown_shares(run):
 
 
 @pytest.mark.parametrize("method", ["volta", "temperature"])
-def test_examples_catch_their_kind_and_the_promise_holds(method, tmp_path, few_folds):
+def test_examples_catch_their_kind_and_the_promise_holds(method, tmp_path, small_heads):
     data, examples = rows(1200, 0), rows(40, 1, "alike")[0]
     plain = voltakit.train(data, method=method, out=tmp_path / "plain")
     shown = voltakit.train(data, method=method, unknown=examples, out=tmp_path / "shown")
@@ -45,7 +45,7 @@ def test_examples_catch_their_kind_and_the_promise_holds(method, tmp_path, few_f
     assert shown.catch.caught == pytest.approx(alike, abs=0.15)  # two deviations of 40 examples
 
 
-def test_the_printed_catch_is_chance_where_the_examples_are_like_any_row(tmp_path, few_folds):
+def test_the_printed_catch_is_chance_where_the_examples_are_like_any_row(tmp_path, small_heads):
     rng = np.random.default_rng(0)
     values, labels = rng.normal(size=(330, 200)).astype(np.float32), rng.integers(0, 2, 300)
     result = voltakit.train((values[:300], labels), unknown=values[300:].repeat(3, 0), out=tmp_path / "run")
@@ -53,7 +53,7 @@ def test_the_printed_catch_is_chance_where_the_examples_are_like_any_row(tmp_pat
     assert result.catch.caught < 0.2  # a score that had seen them, or their copies, would catch all
 
 
-def test_photos_of_two_unwanted_kinds_reach_the_onnx_file(photos, photo_onnx, backbone, tmp_path, few_folds):
+def test_photos_of_two_unwanted_kinds_reach_the_onnx_file(photos, photo_onnx, backbone, tmp_path, small_heads):
     rng = np.random.default_rng(0)
 
     def between(colour, count):
@@ -74,7 +74,7 @@ def test_examples_that_are_labelled_too_or_of_another_kind_are_refused(photos, t
         voltakit.train(table, label="kind", unknown=photos, out=tmp_path / "run")
 
 
-def test_a_dozen_photos_still_call_noise_unknown(backbone, tmp_path, few_folds):
+def test_a_dozen_photos_still_call_noise_unknown(backbone, tmp_path, small_heads):
     result = voltakit.train(write_photos(tmp_path / "photos", per_class=6), **backbone, out=tmp_path / "run")
     model = voltakit.export(result.run, format="torchscript").path
     noise, fresh = write_noise(tmp_path / "noise", 30), write_photos(tmp_path / "fresh", per_class=30, seed=1)
@@ -82,8 +82,11 @@ def test_a_dozen_photos_still_call_noise_unknown(backbone, tmp_path, few_folds):
     assert np.mean([each.is_unknown for each in voltakit.predict(model, fresh)]) <= 0.1
 
 
-@pytest.mark.parametrize(("usual", "bold_pays"), [((0, 1, 0, 0), False), ((1, -1, 0, 0), True)])
-def test_bold_weights_are_taken_only_where_they_catch_left_out_classes_better(usual, bold_pays, monkeypatch):
+@pytest.mark.parametrize(
+    ("usual", "outliers_are_far", "bold_pays"),
+    [((0, 1, 0, 0), True, False), ((1, -1, 0, 0), True, True), ((1, -1, 0, 0), False, False)],
+)
+def test_bold_weights_are_taken_only_where_they_catch_more_at_no_cost(usual, outliers_are_far, bold_pays, monkeypatch):
     """The classes lie so far apart that the distance alone catches each."""
     monkeypatch.setattr(neighbours, "signal_shares", lambda rows, directions: usual)
     rng, labels = np.random.default_rng(0), np.arange(600) % 4
@@ -93,5 +96,8 @@ def test_bold_weights_are_taken_only_where_they_catch_left_out_classes_better(us
         tuple("abcd"), None, np.zeros(600, "S16"), labels, np.arange(600, dtype=np.uint64), split, features=features
     )
     (trainer,) = make_trainers(plan, replace(EMBEDDING_RECIPES[0], hidden=(64,)), 0, torch.device("cpu"))
-    assert (neighbours.choose_shares(Volta, trainer, plan, can_forget=True) == neighbours.BOLD_SHARES) == bold_pays
-    assert neighbours.choose_shares(Volta, trainer, plan, can_forget=False) == usual
+    outliers = rng.normal(3, 3, (30, 64)).astype(np.float32) if outliers_are_far else features
+    assert neighbours.choose_shares(Volta, trainer, plan, True, lambda: outliers) == (
+        neighbours.BOLD_SHARES if bold_pays else usual
+    )
+    assert neighbours.choose_shares(Volta, trainer, plan, False, lambda: outliers) == usual

@@ -23,11 +23,13 @@ from voltakit.data.units import count_units, unit_weights
 from voltakit.errors import VoltakitError
 from voltakit.features.engines import Engine
 from voltakit.features.extraction import extract
+from voltakit.model.backbones import Backbone
 from voltakit.model.decision import Decision
 from voltakit.model.head import TrainedHead
 from voltakit.model.likeness import ExampleLikeness
 from voltakit.run.plan import Plan
 from voltakit.run.planning import photo_copies
+from voltakit.training.extraction import fastest_engine
 from voltakit.training.probes import Probe
 from voltakit.wording import counted
 
@@ -76,9 +78,10 @@ class Examples(NamedArrays):
         return cls.join(parts)
 
 
-def gross_outliers(engine: Engine) -> Examples:
+def gross_outliers(backbone: Backbone, device: torch.device) -> Examples:
     """Made-up noise and blank frames, as sets of their own. A few photos cannot show how far off these lie."""
-    rng, sets = np.random.default_rng(0), []
+    rng, sets, engine = np.random.default_rng(0), [], fastest_engine(backbone, device)
+    assert engine is not None
     for side in GRAINS:
         pixels = rng.integers(0, 256, (GROSS_IMAGES, side, side, 3), np.uint8)
         pixels[::3] = pixels[::3, :, :, :1]  # some are grey

@@ -1,5 +1,6 @@
 """The joined score's weights, chosen by leaving classes out: each then stands for a near neighbour of the others."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -15,14 +16,20 @@ from voltakit.training.heads import train_heads
 from voltakit.training.loop import Trainer
 
 BOLD_SHARES = (0.5, 1.0, 0.6, 0.0)
-LEAST_GAIN = 0.12  # in the share caught. Bold weights catch less unrelated input, so they must clearly pay
-FEWEST_ROWS, MOST_ROWS = 100, 4000  # past that, the usual weights are as bold
+# Bold weights catch less unrelated input unless that lies far off, so it must, and they must clearly pay.
+LEAST_GAIN, LEAST_MARGIN = 0.12, 5.0  # in the share caught, and in deviations of the familiar scores
+FEWEST_ROWS, MOST_ROWS = 150, 4000  # past that, the usual weights are as bold
 TRIALS, FOLDS = 5, 4
 KEPT_SHARES = np.linspace(0.9, 0.98, 9)
 
 
-def choose_shares(build: Build, trainer: Trainer, plan: Plan, can_forget: bool) -> tuple[float, ...]:
-    """For photos, from the trainer's rows. A tuned backbone has learned every class, so it cannot forget one."""
+def choose_shares(
+    build: Build, trainer: Trainer, plan: Plan, can_forget: bool, outliers: Callable[[], Floats]
+) -> tuple[float, ...]:
+    """For photos, from the trainer's rows. A tuned backbone has learned every class, so it cannot forget one.
+
+    `outliers` gives the features of made-up images, which show how far off unrelated input lies.
+    """
     rows = trainer.rows.cpu().numpy()
     usual, labels = signal_shares(len(rows), directions=True), plan.labels[rows]
     classes = np.unique(labels)
@@ -41,7 +48,11 @@ def choose_shares(build: Build, trainer: Trainer, plan: Plan, can_forget: bool) 
         (head,) = train_heads(build, [without], joined=True)
         familiar, strange = (read_rows(head.read, plan.features, each).signals for each in (held, rows[is_strange]))
         gains.append(_caught(familiar, strange, BOLD_SHARES) - _caught(familiar, strange, usual))
-    return BOLD_SHARES if gains and np.mean(gains) >= LEAST_GAIN else usual
+    if not gains or np.mean(gains) < LEAST_GAIN:
+        return usual
+    weights = BOLD_SHARES / (familiar.std(0) + 1e-6)
+    margin = np.median(head.read(outliers()).signals @ weights) - (familiar @ weights).mean()
+    return BOLD_SHARES if margin >= LEAST_MARGIN * (familiar @ weights).std() else usual
 
 
 def _caught(familiar: Floats, strange: Floats, shares: tuple[float, ...]) -> float:

@@ -1,6 +1,7 @@
 """A method's trained heads, with the OOD score that suits the user's data. `train` and `compare` share this."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from voltakit.calibration.policy import Policy
@@ -11,7 +12,6 @@ from voltakit.model.backbones import Backbone
 from voltakit.model.head import TrainedHead
 from voltakit.run.plan import Plan
 from voltakit.training.examples import WEIGHTS, Catch, Examples, gross_outliers, learn_examples, teach_likeness
-from voltakit.training.extraction import fastest_engine
 from voltakit.training.heads import train_heads
 from voltakit.training.loop import Trainer
 from voltakit.training.neighbours import choose_shares
@@ -37,10 +37,11 @@ def train_scored_heads(
     policy = method.policy(len(trainers[0].rows), **changes)
     heads, catch, gross = train_heads(method.build, trainers, policy.score == "joined"), None, []
     if backbone is not None and policy.score == "joined":
-        policy = replace(policy, signal_shares=choose_shares(method.build, trainers[0], plan, not backbone.is_tuned))
-        is_few = count_units(plan.units[plan.split.rows(Role.FIT)]) < FEW_PHOTOS
-        if is_few and (engine := fastest_engine(backbone, trainers[0].device)):
-            teach_likeness(heads, plan, gross := [gross_outliers(engine)])
+        outliers = partial(gross_outliers, backbone, trainers[0].device)
+        shares = choose_shares(method.build, trainers[0], plan, not backbone.is_tuned, lambda: outliers().features)
+        policy = replace(policy, signal_shares=shares)
+        if count_units(plan.units[plan.split.rows(Role.FIT)]) < FEW_PHOTOS:
+            teach_likeness(heads, plan, gross := [outliers()])
             policy = replace(policy, example_weight=WEIGHTS[-1])
     if examples is not None:
         policy, catch = learn_examples(heads, plan, policy, examples, gross)
