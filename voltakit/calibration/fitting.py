@@ -94,13 +94,11 @@ class Calibration:
     def automatic_shares(self) -> dict[float, float]:
         """For some usual error rates and the policy's own, the share of the calibration rows that it would accept."""
         evidence, shares = self.evidence, {}
-        outputs, weights = (
-            self.answer(evidence.readout.take(rows := evidence.calibrates)),
-            unit_weights(evidence.units[rows]),
-        )
+        readout, weights = evidence.readout.take(evidence.calibrates), unit_weights(evidence.units[evidence.calibrates])
+        outputs = self.answer(readout)
         for error in sorted({*USUAL_ERRORS, self.policy.max_error}):
             constants = self.constants.with_values(accept_threshold=_accept(outputs, evidence, error))
-            accepted = self.decide(evidence.readout.take(rows), constants)[0].is_accepted
+            accepted = self.decide(readout, constants)[0].is_accepted
             shares[error] = float(np.average(accepted, weights=weights))
         return shares
 
@@ -160,21 +158,14 @@ def fit_calibration(evidence: Evidence, policy: Policy, decide: Decide) -> Calib
 
 def _accept(outputs: Outputs, evidence: Evidence, max_error: float) -> float:
     """From the outputs for the calibration rows."""
-    known, labels, units = (
-        ~outputs.is_unknown,
-        evidence.labels[evidence.calibrates],
-        evidence.units[evidence.calibrates],
-    )
-    return accept_threshold(
-        outputs.confidence[known], (outputs.label != labels)[known], unit_weights(units)[known], max_error
-    )
+    known, wrong = ~outputs.is_unknown, outputs.label != evidence.labels[evidence.calibrates]
+    weights = unit_weights(evidence.units[evidence.calibrates])
+    return accept_threshold(outputs.confidence[known], wrong[known], weights[known], max_error)
 
 
 def _weigh_examples(evidence: Evidence, policy: Policy, decide: Decide, constants: Constants) -> Constants:
-    readout, weights = (
-        evidence.readout.take(evidence.tunes & (evidence.readout.excess == 0)),
-        constants.score_weights.copy(),
-    )
+    readout = evidence.readout.take(evidence.tunes & (evidence.readout.excess == 0))
+    weights = constants.score_weights.copy()
     scores = decide(readout, constants)[0].ood_score
     # What a likeness must outweigh is the tail, which in some scores is far longer than their deviation suggests.
     spread = max(scores.std(), (np.quantile(scores, 0.95) - np.median(scores)) / NORMAL_TAIL)
